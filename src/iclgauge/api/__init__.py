@@ -1,0 +1,1 @@
+"""The public functions: each composes a pipeline with its report."""

@@ -1,0 +1,1 @@
+"""Intervals, risk certificates and the safe horizon. Imports no torch."""

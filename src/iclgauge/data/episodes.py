@@ -1,0 +1,104 @@
+"""Episodes: prompts, the outputs that follow them, and where each came from."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from iclgauge.arrays import Floats, Ints, Names
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Episodes(ABC):
+    """What splits, training and measurements know of episodes, numbers or text.
+
+    Every array field, here and in subclasses, has one entry per episode on its first axis.
+    """
+
+    unit: Names
+    """The independent unit that the episode belongs to: a series, a time block, a task."""
+    group: Names
+    """The user's own name for its origin: a series, or a task's mixture component."""
+    label: Names
+    """Its place in the group: the date or position of the first output, or a sample number."""
+    time: Floats
+    """When the first output falls, in steps on a clock that all splits share; NaN if untimed."""
+
+    def __len__(self) -> int:
+        return len(self.unit)
+
+    @property
+    @abstractmethod
+    def horizon(self) -> int:
+        """Outputs per episode."""
+
+    @abstractmethod
+    def with_context_of(self, donors: Ints) -> Self:
+        """Keep each query and its outputs, but take the rest of the prompt from `donors`."""
+
+    def take(self, index: Ints | slice) -> Self:
+        return replace(self, **{name: array[index] for name, array in self._arrays().items()})
+
+    def join(self, other: Self) -> Self:
+        theirs = other._arrays()
+        joined: dict[str, Any] = {
+            name: np.concatenate([ours, theirs[name]]) for name, ours in self._arrays().items()
+        }
+        return replace(self, **joined)
+
+    def _arrays(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NumericEpisodes(Episodes):
+    """Sequences of vectors: `prompt_len` given ones, then the outputs."""
+
+    values: Floats
+    """[episode, position, variable], scaled: the user's value is `values * scale + centre`."""
+    centre: Floats
+    """[episode, variable]."""
+    scale: Floats
+    """[episode, variable]."""
+    prompt_len: int
+    segment_len: int | None = None
+    """Length of each demonstration, or None if the prompt is one unbroken stretch."""
+    reduction: Literal["mean", "sum"] = "mean"
+    """How a step's squared errors combine over variables."""
+
+    @property
+    def horizon(self) -> int:
+        return int(self.values.shape[1]) - self.prompt_len
+
+    @property
+    def dim(self) -> int:
+        return int(self.values.shape[2])
+
+    @property
+    def prompts(self) -> Floats:
+        return self.values[:, : self.prompt_len]
+
+    @property
+    def outputs(self) -> Floats:
+        return self.values[:, self.prompt_len :]
+
+    @property
+    def loss_factor(self) -> float:
+        """What multiplies a step's sum of squared errors to give its loss."""
+        return 1 / self.dim if self.reduction == "mean" else 1.0
+
+    def losses(self, forecasts: Floats) -> Floats:
+        """[episode, step] losses of scaled forecasts [episode, step, variable]."""
+        errors = forecasts.astype(np.float64) - self.outputs
+        return np.asarray(np.square(errors).sum(axis=-1) * self.loss_factor)
+
+    def in_user_units(self, scaled: Floats) -> Floats:
+        """Undo the scaling of [episode, position, variable] values."""
+        return scaled.astype(np.float64) * self.scale[:, None] + self.centre[:, None]
+
+    def with_context_of(self, donors: Ints) -> Self:
+        values = self.values.copy()
+        values[:, : self.prompt_len - 1] = self.values[donors, : self.prompt_len - 1]
+        return replace(self, values=values)

@@ -1,0 +1,1 @@
+"""The audit as a few stages, and the run folder."""

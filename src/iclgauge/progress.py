@@ -1,0 +1,43 @@
+"""How long-running code reports to whoever is watching. Silent unless a watcher is set."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Protocol
+
+Advance = Callable[[float], None]
+
+
+class Watcher(Protocol):
+    def note(self, message: str) -> None: ...
+
+    def task(self, label: str, total: float) -> AbstractContextManager[Advance]: ...
+
+
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watched_by(watcher: Watcher) -> Iterator[None]:
+    """Send notes and progress to `watcher` inside the block."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+def note(message: str) -> None:
+    """Tell the user something now, rather than in the final report."""
+    if watcher := _watcher.get():
+        watcher.note(message)
+
+
+@contextmanager
+def task(label: str, total: float) -> Iterator[Advance]:
+    """A piece of work of size `total`. Call the yielded function with each amount done."""
+    if watcher := _watcher.get():
+        with watcher.task(label, total) as advance:
+            yield advance
+    else:
+        yield lambda _amount: None

@@ -1,0 +1,1 @@
+"""Result types that every layer shares. Their fields are the format of `result.json`."""

@@ -1,0 +1,29 @@
+"""The model and the course of its training."""
+
+from iclgauge.records.base import Kind, Record
+
+
+class ModelSummary(Record):
+    name: str
+    """For display, such as "GPT-2, 64 wide, 2 layers, 4 heads, 48 lags"."""
+    parameters: int | None = None
+    optimizer: str | None = None
+    steps: int = 0
+    batch_size: int = 0
+    samples: int = 0
+    device: str = "cpu"
+
+
+class CurvePoint(Record):
+    step: int
+    train: float
+    validation: float
+
+
+class TrainingCurve(Record):
+    """Teacher-forced risk of the uniformly weighted model over its training steps."""
+
+    kind: Kind = "estimate"
+    points: list[CurvePoint]
+    supported_steps: int
+    """The earliest recorded step that validation cannot tell from the best one."""

@@ -1,0 +1,1 @@
+"""Figures, HTML and terminal summaries, drawn from result records alone."""

@@ -1,0 +1,1 @@
+"""Sample weights toward a target, and the choice among them."""
