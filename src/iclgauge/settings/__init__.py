@@ -1,0 +1,1 @@
+"""Every setting, declared once. Flags, TOML keys, help and the saved record derive from these."""

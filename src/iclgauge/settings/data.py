@@ -1,0 +1,83 @@
+"""How files are read, and how data becomes episodes and splits."""
+
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from iclgauge.settings.base import Settings
+
+
+class ReadSettings(Settings):
+    """Needed only where a file is ambiguous; the error then names the option."""
+
+    separator: str | None = None
+    """Column separator, such as ';' or 'tab'. Detected by default."""
+    encoding: str | None = None
+    """Text encoding, such as cp1251. UTF-8, UTF-16 and Windows-1252 are detected."""
+    decimal: Literal[".", ","] | None = None
+    """Decimal mark. Settled from the values by default."""
+    date_order: Literal["day-first", "month-first"] | None = None
+    """How to read dates such as 01/02/2024. Settled from the whole column by default."""
+    sheet: str | None = None
+    """Worksheet of an xlsx file."""
+
+
+class LayoutSettings(ReadSettings):
+    series: str | None = None
+    """Column that names each series, by header or 1-based position. Inferred when plain."""
+    time: str | None = None
+    """Column of dates or step numbers. Inferred when plain."""
+    values: str | None = None
+    """Columns to forecast, separated by commas. Inferred when plain."""
+    layout: Literal["long", "wide-rows", "wide-columns"] | None = None
+    """One observation a row, one series a row, or one series a column. Inferred when plain."""
+
+    @field_validator("values", mode="before")
+    @classmethod
+    def _join_list(cls, value: object) -> object:
+        return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
+class DataSettings(LayoutSettings):
+    context: int | None = Field(None, ge=2)
+    """Past values in a series prompt. Derived from the period and the lengths by default."""
+    horizon: int | None = Field(None, ge=1)
+    """Steps to predict. Derived from the data, or the task's own, by default."""
+    target_where: str | None = None
+    """Take the target from the source's rows, as COL=A,B."""
+    target_after: str | None = None
+    """Take the target from this date or step on."""
+    split: str = "25/25/50"
+    """Shares of the target for adapt, validation and holdout."""
+    split_seed: int = Field(0, ge=0)
+    """Seed of the splits, and of a task's samples."""
+    samples: int | None = Field(None, ge=2)
+    """Training episodes: drawn from a task, or sampled among the windows of series."""
+    target_samples: int = Field(2000, ge=8)
+    """Target episodes to draw from a task, before they are split."""
+    shots: int | None = Field(None, ge=0)
+    """Demonstrations in a task's prompt."""
+    task_option: list[str] = Field(default_factory=list)
+    """A setting of a built-in task as NAME=VALUE, such as reading=scalar. Repeats."""
+
+    @field_validator("split")
+    @classmethod
+    def _check_split(cls, text: str) -> str:
+        _shares(text)
+        return text
+
+    @property
+    def target_shares(self) -> dict[str, float]:
+        return _shares(self.split)
+
+
+def _shares(text: str) -> dict[str, float]:
+    rule = "give adapt/validation/holdout shares such as 25/25/50; only the first may be 0"
+    try:
+        adapt, validation, holdout = map(float, text.replace(",", "/").split("/"))
+    except ValueError:
+        raise ValueError(rule) from None
+    total = adapt + validation + holdout
+    if not (adapt >= 0 and validation > 0 and holdout > 0 and total < float("inf")):
+        raise ValueError(rule)
+    return {"adapt": adapt / total, "validation": validation / total, "holdout": holdout / total}
