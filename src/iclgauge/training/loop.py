@@ -1,0 +1,209 @@
+"""The training loop."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from iclgauge import progress
+from iclgauge.errors import DivergenceError
+from iclgauge.models.network import E, Network
+from iclgauge.training import optimisers
+from iclgauge.training.gradients import Gradients
+from iclgauge.training.hardware import CPU, Hardware
+from iclgauge.training.optimisers import State
+from iclgauge.training.recipe import Recipe, Replica
+from iclgauge.training.sampling import Sampler, dropout_seed, with_swaps
+
+Observer = Callable[[int, int, Tensor], None]
+"""Called with a step, a replica's position in the list, and its [parameter] values then."""
+
+# A batch loss this many times the first is divergence, even though it is still finite.
+_RUNAWAY = 1e12
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A row of the stacked state."""
+
+    replica: Replica
+    sampler: Sampler
+    start: int = 1
+    """The first step that it computes itself. Until then a twin equals its original."""
+    original: int | None = None
+    """The row that a twin branches from."""
+    position: int | None = None
+    """In the caller's list; None for an original that only its twins need."""
+
+
+class Trainer(Generic[E]):
+    """Trains replicas of a network on a pool of episodes.
+
+    Args:
+        pool: The training samples, followed by any episodes that twins swap in.
+        samples: How many of the pool are training samples; all by default.
+        start: [parameter] values to start from, instead of each seed's own.
+    """
+
+    def __init__(
+        self,
+        network: Network[E],
+        pool: E,
+        recipe: Recipe,
+        *,
+        samples: int | None = None,
+        start: Tensor | None = None,
+        hardware: Hardware = CPU,
+    ) -> None:
+        self.network, self.pool, self.recipe, self.hardware = network, pool, recipe, hardware
+        self.samples = len(pool) if samples is None else samples
+        self.start = start
+        self.gradients = Gradients(network, pool, recipe.batch_size, hardware)
+
+    def train(self, replicas: Sequence[Replica], label: str = "Training") -> list[Tensor]:
+        """The final [parameter] values of each replica."""
+        final: dict[int, Tensor] = {}
+
+        def keep(_step: int, position: int, theta: Tensor) -> None:
+            final[position] = theta.clone()
+
+        self.watch(replicas, keep, [self.recipe.steps], label)
+        return [final[position] for position in range(len(replicas))]
+
+    def watch(
+        self, replicas: Sequence[Replica], observe: Observer, at: Collection[int], label: str
+    ) -> None:
+        """Train, showing every replica to `observe` after the steps `at` (0 is the start).
+
+        The values that `observe` gets are overwritten by the next step. An original is shown
+        before its twins.
+        """
+        groups = list(self._groups(replicas))
+        steps = self.recipe.steps
+        work = sum(steps + 1 - lane.start for lanes in groups for lane in lanes)
+        with progress.task(label, work) as advance:
+            for lanes in groups:
+                for step, state, active in self._run(lanes):
+                    advance(active if step else 0)
+                    if step not in at:
+                        continue
+                    for row, lane in enumerate(lanes):
+                        if lane.position is not None:
+                            source = row if row < active else lane.original
+                            observe(step, lane.position, state[0][source])
+
+    def initial_state(self, seeds: Sequence[int]) -> State:
+        starts = {
+            seed: self.network.initial(seed) if self.start is None else self.start
+            for seed in set(seeds)
+        }
+        theta = torch.stack([starts[seed] for seed in seeds]).to(self.gradients.like)
+        return optimisers.initial_state(self.network.project(theta), self.recipe)
+
+    def batches(self, lanes: Sequence[Lane], step: int) -> tuple[Tensor, Tensor, list[int] | None]:
+        """[replica, sample] pool indices and loss coefficients, and the dropout seeds."""
+        drawn = {sampler: sampler.batch(step) for sampler in {lane.sampler for lane in lanes}}
+        index, coefficients = zip(
+            *(with_swaps(*drawn[lane.sampler], lane.replica) for lane in lanes), strict=True
+        )
+        like = self.gradients.like
+        return (
+            torch.from_numpy(np.stack(index)).to(like.device),
+            torch.from_numpy(np.stack(coefficients)).to(like.dtype).to(like.device),
+            [dropout_seed(lane.replica.seed, step) for lane in lanes]
+            if self.network.has_dropout
+            else None,
+        )
+
+    def step(self, state: State, lanes: Sequence[Lane], step: int) -> Tensor:
+        """Advance the first len(lanes) rows of `state` in place; returns their batch losses."""
+        index, coefficients, seeds = self.batches(lanes, step)
+        passes = -(-len(lanes) // self.gradients.replicas_per_pass)
+        losses = []
+        for k in range(passes):
+            rows = slice(k * len(lanes) // passes, (k + 1) * len(lanes) // passes)
+            before = tuple(part[rows] for part in state)
+            loss, gradient = self.gradients(
+                before[0], index[rows], coefficients[rows], seeds and seeds[rows]
+            )
+            theta, *moments = optimisers.update(before, gradient, self.recipe, step)
+            for old, new in zip(before, (self.network.project(theta), *moments), strict=True):
+                old.copy_(new)
+            losses.append(loss.clone())
+        return torch.cat(losses)
+
+    def _run(self, lanes: Sequence[Lane]) -> Iterator[tuple[int, State, int]]:
+        """After each step: the state, and how many of its rows have started."""
+        state = self.initial_state([lane.replica.seed for lane in lanes])
+        active = sum(lane.original is None for lane in lanes)
+        yield 0, state, active
+        first_loss = 1.0
+        for step in range(1, self.recipe.steps + 1):
+            while active < len(lanes) and lanes[active].start == step:
+                for part in state:
+                    part[active] = part[lanes[active].original]
+                active += 1
+            loss = float(self.step(state, lanes[:active], step).max())
+            first_loss = max(loss, 1.0) if step == 1 else first_loss
+            broken = step == self.recipe.steps and not state[0].isfinite().all()
+            if broken or not loss < _RUNAWAY * first_loss:
+                raise DivergenceError(_divergence_advice(self.recipe, step, loss))
+            yield step, state, active
+
+    def _groups(self, replicas: Sequence[Replica]) -> Iterator[list[Lane]]:
+        """Lanes that fit the memory budget together: originals, then twins as they start."""
+        families: dict[tuple[int, int, bool], list[int]] = {}
+        for position, replica in enumerate(replicas):
+            key = replica.seed, id(replica.weights), replica.draw_by_weight
+            families.setdefault(key, []).append(position)
+        state_bytes = sum(part.nbytes for part in self.initial_state([0]))
+        room = max(2, self.hardware.memory // state_bytes)
+
+        originals: list[Lane] = []
+        twins: list[Lane] = []
+        for positions in families.values():
+            for original, branches in self._branches(replicas, positions, room):
+                if len(originals) + len(twins) + 1 + len(branches) > room:
+                    yield originals + sorted(twins, key=lambda lane: lane.start)
+                    originals, twins = [], []
+                twins += [
+                    Lane(replicas[position], original.sampler, start, len(originals), position)
+                    for start, position in branches
+                ]
+                originals.append(original)
+        if originals:
+            yield originals + sorted(twins, key=lambda lane: lane.start)
+
+    def _branches(
+        self, replicas: Sequence[Replica], positions: list[int], room: int
+    ) -> Iterator[tuple[Lane, list[tuple[int, int]]]]:
+        """One family's original, with as many (start, position) twins as fit beside it."""
+        first = replicas[positions[0]]
+        sampler = Sampler(first, self.samples, self.recipe)
+        listed = next((p for p in positions if not replicas[p].swaps), None)
+        draws = sampler.first_draws(sample for p in positions for sample in replicas[p].swaps)
+        never = self.recipe.steps + 1
+
+        def start(replica: Replica) -> int:
+            changed = [sample for sample, other in replica.swaps.items() if other != sample]
+            return min((draws.get(sample, never) for sample in changed), default=never)
+
+        branches = sorted((start(replicas[p]), p) for p in positions if p != listed)
+        for k in range(0, max(len(branches), 1), room - 1):
+            original = Lane(Replica(seed=first.seed), sampler, position=None if k else listed)
+            yield original, branches[k : k + room - 1]
+
+
+def _divergence_advice(recipe: Recipe, step: int, loss: float) -> str:
+    remedies = [f"a smaller step size (--lr {recipe.lr / 10:g})"]
+    if recipe.clip is None:
+        remedies.insert(0, "gradient clipping (--clip 1)")
+    if recipe.optimizer == "sgd":
+        remedies.append("--optimizer adamw")
+    return (
+        f"Training diverged at step {step} of {recipe.steps}, with a batch loss of {loss:.3g}. "
+        f"Try {' or '.join(remedies)}."
+    )
