@@ -33,12 +33,22 @@ class Episodes(ABC):
     def horizon(self) -> int:
         """Outputs per episode."""
 
+    @property
     @abstractmethod
-    def with_context_of(self, donors: Ints) -> Self:
-        """Keep each query and its outputs, but take the rest of the prompt from `donors`."""
+    def shots(self) -> int:
+        """Demonstrations per prompt; 0 if a prompt is one unbroken stretch."""
+
+    @abstractmethod
+    def with_context_of(self, donors: Ints, demonstration: int | None = None) -> Self:
+        """Take one demonstration, or else all of the prompt but the query, from `donors`."""
 
     def take(self, index: Ints | slice) -> Self:
         return replace(self, **{name: array[index] for name, array in self._arrays().items()})
+
+    def at_most(self, count: int) -> Self:
+        """A fixed random subset, in the same order."""
+        chosen = np.random.default_rng(0).permutation(len(self))[:count]
+        return self.take(np.sort(chosen))
 
     def join(self, other: Self) -> Self:
         theirs = other._arrays()
@@ -73,6 +83,10 @@ class NumericEpisodes(Episodes):
         return int(self.values.shape[1]) - self.prompt_len
 
     @property
+    def shots(self) -> int:
+        return self.prompt_len // self.segment_len if self.segment_len else 0
+
+    @property
     def dim(self) -> int:
         return int(self.values.shape[2])
 
@@ -98,7 +112,10 @@ class NumericEpisodes(Episodes):
         """Undo the scaling of [episode, position, variable] values."""
         return scaled.astype(np.float64) * self.scale[:, None] + self.centre[:, None]
 
-    def with_context_of(self, donors: Ints) -> Self:
+    def with_context_of(self, donors: Ints, demonstration: int | None = None) -> Self:
+        part = slice(self.prompt_len - 1)
+        if demonstration is not None and self.segment_len:
+            part = slice(demonstration * self.segment_len, (demonstration + 1) * self.segment_len)
         values = self.values.copy()
-        values[:, : self.prompt_len - 1] = self.values[donors, : self.prompt_len - 1]
+        values[:, part] = self.values[donors, part]
         return replace(self, values=values)

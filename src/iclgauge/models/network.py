@@ -5,9 +5,9 @@ differentiate through them, whatever the model is.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -47,6 +47,8 @@ class Network(ABC, Generic[E]):
     has_second_derivatives: bool = True
     has_features: bool = False
     has_dropout: bool = False
+    projects: bool = False
+    """Whether `project` does anything."""
 
     @abstractmethod
     def initial(self, seed: int) -> Tensor:
@@ -163,5 +165,5 @@ class TrainedForecaster(Trained[NumericEpisodes], Forecaster):
         return features, residuals
 
 
-def _gathered(parts: Any) -> Floats:
+def _gathered(parts: Iterable[Tensor]) -> Floats:
     return np.concatenate([part[0].cpu().numpy() for part in parts])

@@ -41,7 +41,7 @@ class PaperTransformer(NumericNetwork):
                 f"Use --width {dim * lags} or fewer --lags."
             )
         self.dim, self.width, self.layers, self.heads = dim, width, layers, heads
-        self.lags, self.max_norm = lags, max_norm
+        self.lags, self.max_norm, self.projects = lags, max_norm, max_norm is not None
         self.name = f"Def. 1-2 transformer {width}/{layers}/{heads} (width/layers/heads)"
         self.layout = Layout(
             {name: (layers, heads, width, width) for name in ("q", "k", "v", "o")}

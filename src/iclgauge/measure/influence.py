@@ -1,0 +1,139 @@
+"""Which training samples help and harm validation risk: a screen of all, checked by twins."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import torch
+from scipy.stats import spearmanr
+from torch import Tensor
+
+from iclgauge.arrays import Floats, Ints
+from iclgauge.certificates.intervals import unit_means
+from iclgauge.measure.risk import episode_losses
+from iclgauge.models.network import E, Network, Trained
+from iclgauge.records.stability import Influence, SampleEffect
+from iclgauge.training.reverse import sample_effects
+from iclgauge.training.study import Study
+
+Change = Literal["remove", "replace"]
+
+TRUSTED_AGREEMENT = 0.8
+_FEWEST_TO_TRUST = 6
+_PROBES = 512
+_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Screened:
+    record: Influence
+    effects: Floats
+    """The first-order effect of every sample."""
+
+
+def why_unscreenable(network: Network[E]) -> str | None:
+    if not network.has_second_derivatives:
+        return f"{network.name} has no second derivatives."
+    if network.projects:
+        return "The screen does not differentiate through the norm projection."
+    return None
+
+
+def screen(study: Study[E], probes: E, change: Change) -> Floats:
+    """The first-order change in the probes' risk from removing or replacing each sample."""
+    effects = sample_effects(
+        study.trainer,
+        study.replica,
+        lambda theta: _risk_gradient(study.network.trained(theta), probes),
+        study.replacements if change == "replace" else None,
+    )
+    return effects.of_removal if effects.of_replacement is None else effects.of_replacement
+
+
+def exact_effects(study: Study[E], probes: E, change: Change, samples: Ints) -> Floats:
+    """The same change, by retraining once for each of `samples`."""
+    twins = [
+        replace(study.replica, swaps={int(i): None if change == "remove" else int(j)})
+        for i, j in zip(samples, study.replacements[samples], strict=True)
+    ]
+    risks = np.zeros(len(twins) + 1)
+
+    def record(_step: int, position: int, theta: Tensor) -> None:
+        losses = episode_losses(study.network.trained(theta), probes)
+        risks[position] = unit_means(losses, probes.unit).mean()
+
+    label = f"Checking the screen with {len(twins)} twins"
+    study.trainer.watch([study.replica, *twins], record, [study.recipe.steps], label)
+    return np.asarray(risks[1:] - risks[0])
+
+
+def measure_influence(study: Study[E], validation: E, change: Change, confirm: int) -> Screened:
+    """Screen every sample, then retrain for `confirm` of them: half extreme, half random."""
+    probes = validation.at_most(_PROBES)
+    # An adjoint that overflowed ranks nothing, and zeros then fail the agreement check.
+    effects = np.nan_to_num(screen(study, probes, change), nan=0, posinf=0, neginf=0)
+
+    order = np.argsort(effects, kind="stable")
+    each_end = min(confirm, len(order)) // 4
+    extreme = np.concatenate([order[:each_end], order[len(order) - each_end :]])
+    rest = np.random.default_rng([study.replica.seed, 3]).permutation(np.setdiff1d(order, extreme))
+    # Samples that were never drawn agree with the screen trivially, so they go last.
+    rest = rest[np.argsort(effects[rest] == 0, kind="stable")]
+    random = rest[: confirm - len(extreme)]
+    checked = np.concatenate([extreme, random])
+    exact = exact_effects(study, probes, change, checked)
+
+    agreement = rank_agreement(effects[checked], exact)
+    agreement_random = rank_agreement(effects[random], exact[len(extreme) :])
+    trusted = len(checked) >= _FEWEST_TO_TRUST and (agreement or 0) >= TRUSTED_AGREEMENT
+    known = dict(zip(checked.tolist(), exact.tolist(), strict=True))
+
+    def described(samples: Ints) -> list[SampleEffect]:
+        return [
+            SampleEffect(
+                index=i,
+                group=study.train.group[i],
+                label=study.train.label[i],
+                screened=effects[i],
+                exact=known.get(i),
+            )
+            for i in samples.tolist()
+        ]
+
+    ranked = order if trusted else checked[np.argsort(exact)]
+    # Where a twin was trained, it has the last word on whether the sample helps.
+    signs = np.sign([known.get(i, effects[i]) for i in ranked.tolist()])
+    agreed = signs == np.sign(effects[ranked]) if trusted else True
+    record = Influence(
+        change=change,
+        samples=len(effects),
+        steps=study.recipe.steps,
+        shortened=study.shortened,
+        confirmed=described(checked),
+        agreement=agreement,
+        agreement_random=agreement_random,
+        ranked_by="screen" if trusted else "twins",
+        helpful=described(ranked[(signs > 0) & agreed][::-1][:_LISTED]),
+        harmful=described(ranked[(signs < 0) & agreed][:_LISTED]),
+    )
+    return Screened(record, effects)
+
+
+def rank_agreement(screened: Floats, exact: Floats) -> float | None:
+    if len(exact) < 3 or np.ptp(screened) == 0 or np.ptp(exact) == 0:
+        return None
+    return float(spearmanr(screened, exact).statistic)
+
+
+@torch.enable_grad()
+def _risk_gradient(learner: Trained[E], probes: E) -> Tensor:
+    """The gradient of the mean over units of the teacher-forced loss."""
+    _, codes, counts = np.unique(probes.unit, return_inverse=True, return_counts=True)
+    shares = torch.from_numpy(1 / (counts[codes] * len(counts))).to(learner.theta.dtype)
+    theta = learner.theta[None].clone().requires_grad_()
+    batches = learner.batches(probes)
+    total = torch.zeros_like(learner.theta)
+    for batch, share in zip(batches, shares.split([b.shape[1] for b in batches]), strict=True):
+        loss = learner.network.losses(theta, batch, probes)[0].mean(dim=-1) @ share.to(theta.device)
+        total += torch.autograd.grad(loss, theta)[0][0]
+    return total

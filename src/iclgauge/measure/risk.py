@@ -1,0 +1,82 @@
+"""Risks with intervals, and the controls that show whether a learner uses its context."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from iclgauge.arrays import Floats, Ints, Names
+from iclgauge.certificates.intervals import finite_losses, mean_interval
+from iclgauge.data.episodes import Episodes
+from iclgauge.models.learner import Learner
+from iclgauge.models.network import E
+from iclgauge.records.audit import ContextControl
+from iclgauge.records.base import Interval
+from iclgauge.records.stability import DemonstrationSensitivity
+
+
+@dataclass(frozen=True)
+class Scores:
+    """[episode, step] losses, finite even where a rollout exploded."""
+
+    teacher_forced: Floats
+    rollout: Floats
+
+
+def score(learner: Learner[E], episodes: E) -> Scores:
+    return Scores(
+        finite_losses(learner.losses(episodes)),
+        finite_losses(learner.losses(episodes, rollout=True)),
+    )
+
+
+def episode_losses(learner: Learner[E], episodes: E) -> Floats:
+    """Each episode's teacher-forced loss, averaged over its steps."""
+    return np.asarray(finite_losses(learner.losses(episodes)).mean(axis=1))
+
+
+def risk(losses: Floats, episodes: Episodes, weights: Floats | None = None) -> Interval:
+    """The mean over units of [episode] or [episode, step] losses."""
+    return mean_interval(_by_episode(losses), episodes.unit, weights=weights, non_negative=True)
+
+
+def gain(rival: Floats, ours: Floats, episodes: Episodes, level: float = 0.95) -> Interval:
+    """How far our losses fall below the rival's on the same episodes, paired by unit."""
+    return mean_interval(_by_episode(rival - ours), episodes.unit, level=level)
+
+
+def context_control(learner: Learner[E], episodes: E, own: Floats) -> ContextControl:
+    """Score each query behind another episode's context; `own` are the unswapped losses."""
+    swapped = finite_losses(learner.losses(episodes.with_context_of(_donors(episodes.unit))))
+    return ContextControl(swapped=risk(swapped, episodes), gain=gain(swapped, own, episodes))
+
+
+def demonstration_sensitivity(learner: Learner[E], episodes: E) -> DemonstrationSensitivity:
+    """Mean absolute change in loss when one demonstration comes from another episode."""
+    own, donors = finite_losses(learner.losses(episodes)), _donors(episodes.unit)
+    changes = np.stack(
+        [
+            np.abs(finite_losses(learner.losses(episodes.with_context_of(donors, shot))) - own)
+            for shot in range(episodes.shots)
+        ],
+        axis=1,
+    ).mean(axis=2)
+    return DemonstrationSensitivity(
+        mean=risk(changes, episodes),
+        largest=float(changes.max()),
+        by_position=changes.mean(axis=0).tolist(),
+    )
+
+
+def _by_episode(losses: Floats) -> Floats:
+    return np.asarray(losses.reshape(len(losses), -1).mean(axis=1))
+
+
+def _donors(units: Names) -> Ints:
+    """A partner for each episode, from another unit wherever there are enough."""
+    generator = np.random.default_rng(0)
+    _, codes, counts = np.unique(units, return_inverse=True, return_counts=True)
+    # Shuffled within units, so that partners do not share their seasonal phase.
+    order = np.lexsort((generator.random(len(units)), generator.permutation(len(counts))[codes]))
+    donors = np.empty_like(order)
+    donors[order] = np.roll(order, max(1, min(counts.max(), len(units) // 2)))
+    return donors

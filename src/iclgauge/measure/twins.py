@@ -1,0 +1,128 @@
+"""Algorithmic stability (the paper's Def. 3) from replace-one twins."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import stdtrit
+from torch import Tensor
+
+from iclgauge.arrays import Floats
+from iclgauge.certificates.intervals import finite_losses, mean_interval
+from iclgauge.measure.curve import recorded_steps
+from iclgauge.models.network import E
+from iclgauge.records.base import Interval
+from iclgauge.records.stability import Stability, TwinStep
+from iclgauge.training.study import Study
+
+_SHARED_PROBES = 64
+_GAP_EPISODES = 256
+_POINTS = 4
+
+
+def measure_stability(study: Study[E], validation: E, *, twins: int, seeds: int) -> Stability:
+    """Replace `twins` samples, one at a time, and retrain each under `seeds` seeds.
+
+    A twin is probed on shared validation episodes, then on the sample that it lost and the one
+    that it gained.
+    """
+    generator = np.random.default_rng([study.replica.seed, 2])
+    weights = study.weights
+    twins = min(twins, int(np.count_nonzero(weights)))
+    replaced = generator.choice(len(weights), twins, replace=False, p=weights)
+    inserted = study.replacements[replaced]
+
+    shared = validation.at_most(_SHARED_PROBES)
+    pool = study.trainer.pool
+    probes = [
+        shared.join(pool.take(np.array(pair))) for pair in zip(replaced, inserted, strict=True)
+    ]
+    gap_train = study.train.take(generator.choice(len(weights), _GAP_EPISODES, p=weights))
+    gap_validation = validation.at_most(_GAP_EPISODES)
+
+    steps = recorded_steps(study.recipe.steps, _POINTS)
+    changes = np.zeros((len(steps), twins, len(shared) + 2, seeds))
+    distances, own_rise = np.zeros((2, len(steps), twins, seeds))
+    gaps = np.zeros((len(steps), seeds))
+    originals: dict[tuple[int, int], Tensor] = {}
+
+    def losses(theta: Tensor, episodes: E) -> Floats:
+        return finite_losses(study.network.trained(theta).losses(episodes))
+
+    def compare(step: int, position: int, theta: Tensor) -> None:
+        at, (seed, member) = steps.index(step), divmod(position, twins + 1)
+        if member == 0:
+            originals[at, seed] = theta.clone()
+            gaps[at, seed] = losses(theta, gap_validation).mean() - losses(theta, gap_train).mean()
+            return
+        twin, original = member - 1, originals[at, seed]
+        distances[at, twin, seed] = float((theta - original).norm())
+        if distances[at, twin, seed] > 0:
+            # Both on the very same batch, so that rounding cannot tell them apart.
+            difference = losses(theta, probes[twin]) - losses(original, probes[twin])
+            changes[at, twin, :, seed] = np.abs(difference).mean(axis=1)
+            own_rise[at, twin, seed] = difference[-2].mean()
+
+    swaps = [{}, *({int(i): int(j)} for i, j in zip(replaced, inserted, strict=True))]
+    replicas = [
+        replace(study.replica, seed=study.replica.seed + seed, swaps=swap)
+        for seed in range(seeds)
+        for swap in swaps
+    ]
+    study.trainer.watch(replicas, compare, steps, f"Training {twins} twins, {seeds} seeds each")
+
+    beta_max, beta_mean = largest_mean(changes[-1]), crossed_mean(changes[-1].mean(axis=1))
+    return Stability(
+        beta_max=beta_max.mean,
+        beta_mean=beta_mean.mean,
+        twins=twins,
+        seeds=seeds,
+        probes=len(shared) + 2,
+        beta_max_interval=beta_max,
+        beta_mean_interval=beta_mean,
+        expected_gap=crossed_mean(own_rise[-1], floor=-math.inf),
+        steps=study.recipe.steps,
+        samples=len(study.train),
+        shortened=study.shortened,
+        over_steps=[
+            TwinStep(
+                step=step,
+                beta_max=changes[at].mean(axis=-1).max(),
+                beta_mean=changes[at].mean(),
+                distance_mean=distances[at].mean(),
+                distance_max=distances[at].mean(axis=-1).max(),
+                gap=gaps[at].mean(),
+            )
+            for at, step in enumerate(steps)
+        ],
+    )
+
+
+def largest_mean(changes: Floats) -> Interval:
+    """The largest mean over the last axis, the seeds, with an interval for seed noise.
+
+    Taking the maximum favours lucky entries, so the lower end holds for all entries together.
+    """
+    seeds = changes.shape[-1]
+    means = changes.mean(axis=-1)
+    if seeds == 1:
+        return Interval(mean=means.max(), low=None, high=None)
+    errors = changes.std(axis=-1, ddof=1) / math.sqrt(seeds)
+    low = (means - stdtrit(seeds - 1, 1 - 0.025 / means.size) * errors).max()
+    high = (means + stdtrit(seeds - 1, 0.975) * errors).max()
+    return Interval(mean=means.max(), low=max(low, 0.0), high=high)
+
+
+def crossed_mean(values: Floats, floor: float = 0.0) -> Interval:
+    """The mean of [twin, seed] values. Twins share their seeds, so both add uncertainty."""
+    mean = float(values.mean())
+    below, above = [], []
+    for margin in (values.mean(axis=1), values.mean(axis=0)):
+        part = mean_interval(margin, np.arange(len(margin)).astype(str))
+        if part.low is None or part.high is None:
+            return Interval(mean=mean, low=None, high=None)
+        below.append(part.mean - part.low)
+        above.append(part.high - part.mean)
+    return Interval(
+        mean=mean, low=max(mean - math.hypot(*below), floor), high=mean + math.hypot(*above)
+    )

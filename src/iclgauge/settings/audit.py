@@ -1,0 +1,117 @@
+"""The model, its training, and how much measuring to do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from iclgauge.settings.base import Settings
+from iclgauge.settings.data import DataSettings
+
+
+@dataclass(frozen=True)
+class Effort:
+    steps: int
+    twins: int
+    twin_seeds: int
+    twin_steps: int
+    probes: int
+    """Episodes on which constants are measured."""
+    candidates: tuple[str, ...]
+    """Weightings to try beside uniform."""
+
+
+_STANDARD_CANDIDATES = ("eq5", "eq5_strong", "classifier", "recency", "pooled")
+EFFORTS = {
+    "quick": Effort(600, 6, 2, 60, 4, ("eq5", "pooled")),
+    "standard": Effort(2000, 12, 3, 150, 16, _STANDARD_CANDIDATES),
+    "thorough": Effort(4000, 16, 5, 1000, 64, _STANDARD_CANDIDATES),
+}
+
+
+class TrainingSettings(Settings):
+    architecture: Literal["gpt2", "paper"] = "gpt2"
+    """GPT-2 with a linear read-in and read-out, or the paper's Def. 1-2 transformer."""
+    width: int = Field(48, ge=1, le=16384)
+    """Size of a token's state."""
+    layers: int = Field(2, ge=1, le=256)
+    """Transformer blocks."""
+    heads: int = Field(4, ge=1, le=256)
+    """Attention heads in each block."""
+    lags: int | None = Field(None, ge=1)
+    """Values in each token: by default 2 for tasks, and 3/4 of the context for series."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """GPT-2's dropout rate."""
+    max_norm: float | None = Field(None, gt=0)
+    """Keep the spectral norms of the paper's transformer at or below this."""
+    init: Path | None = None
+    """Start from this run's model, whose architecture then applies."""
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    """AdamW with warm-up and cosine decay, or the paper's Algorithm 1."""
+    steps: int | None = Field(None, ge=0)
+    """Training steps. By default the effort's, or fewer where validation shows overfitting."""
+    batch_size: int | None = Field(None, ge=1)
+    """Episodes per step: 32 by default."""
+    lr: float | None = Field(None, gt=0)
+    """Step size: by default 0.003 at AdamW's peak, and 1 at Algorithm 1's first step."""
+    alpha: float = Field(1.0, ge=0)
+    """Algorithm 1's step size at step t is lr / t^alpha."""
+    clip: float = Field(1.0, ge=0)
+    """Largest gradient norm; 0 turns clipping off."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seed of the starting weights, the batches and dropout."""
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """Where to compute."""
+    bf16: bool = False
+    """Train with bfloat16 matrix products; meant for recent GPUs."""
+    memory: float = Field(1.0, gt=0)
+    """Gigabytes for the states of replicas trained together, and the screen's checkpoints."""
+
+    @model_validator(mode="after")
+    def _check_architecture(self) -> Self:
+        if self.max_norm is not None and self.architecture != "paper":
+            raise ValueError("--max-norm projects the paper's model: add --architecture paper.")
+        if self.dropout and self.architecture != "gpt2":
+            raise ValueError("The paper's model has no dropout: leave out --dropout.")
+        return self
+
+
+class ModelSettings(TrainingSettings, DataSettings):
+    effort: Literal["quick", "standard", "thorough"] = "standard"
+    """Sets the default steps, twins, seeds and candidate weightings."""
+
+    @property
+    def budget(self) -> Effort:
+        return EFFORTS[self.effort]
+
+
+class StabilitySettings(ModelSettings):
+    twins: int | None = Field(None, ge=0)
+    """Samples to replace, and samples on which to check the screen; 0 skips both."""
+    twin_seeds: int | None = Field(None, ge=1)
+    """Seeds under which each twin is trained."""
+    twin_steps: int | None = Field(None, ge=1)
+    """Most steps for twins and the screen. A longer training is scaled down to this."""
+    screen: Literal["remove", "replace", "off"] = "remove"
+    """Screen every sample for the effect of leaving it out, or of drawing another instead."""
+
+
+class AuditSettings(StabilitySettings):
+    reweight: Literal["auto", "off"] = "auto"
+    """Try weightings toward the target, and use one only if validation favours it."""
+    tolerance: float | None = Field(None, gt=0)
+    """Mean loss at which a step counts as safe: by default the best naive baseline's."""
+    cap: float | None = Field(None, gt=0)
+    """Where losses are clipped for the certificate. Chosen on validation data by default."""
+    delta: float = Field(0.05, gt=0, lt=1)
+    """Probability that a certificate is wrong."""
+
+    @model_validator(mode="after")
+    def _check_cap(self) -> Self:
+        if self.cap is not None and self.tolerance is not None and self.cap <= self.tolerance:
+            raise ValueError(
+                f"--cap {self.cap:g} must be above --tolerance {self.tolerance:g}, or every step "
+                f"would pass. Try --cap {4 * self.tolerance:g}."
+            )
+        return self

@@ -1,0 +1,67 @@
+"""A training run, described fully enough to repeat it with one sample changed."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, Self
+
+import numpy as np
+from torch import Tensor
+
+from iclgauge.arrays import Floats, Ints
+from iclgauge.models.network import E, Network
+from iclgauge.training.hardware import CPU, Hardware
+from iclgauge.training.loop import Trainer
+from iclgauge.training.recipe import Recipe, Replica
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Study(Generic[E]):
+    network: Network[E]
+    train: E
+    spare: E
+    """Replacements for the samples, used in turn."""
+    recipe: Recipe
+    replica: Replica
+    start: Tensor | None = None
+    hardware: Hardware = CPU
+    shortened: bool = False
+
+    @cached_property
+    def trainer(self) -> Trainer[E]:
+        return Trainer(
+            self.network,
+            self.train.join(self.spare),
+            self.recipe,
+            samples=len(self.train),
+            start=self.start,
+            hardware=self.hardware,
+        )
+
+    @property
+    def replacements(self) -> Ints:
+        """For each sample, the position of its replacement in the trainer's pool."""
+        return len(self.train) + np.arange(len(self.train)) % len(self.spare)
+
+    @property
+    def weights(self) -> Floats:
+        """The paper's q, which sums to 1."""
+        given = self.replica.weights
+        weights = np.ones(len(self.train)) if given is None else given
+        return np.asarray(weights / weights.sum())
+
+    def with_steps(self, steps: int) -> Self:
+        return replace(self, recipe=replace(self.recipe, steps=steps))
+
+    def within(self, steps: int) -> Self:
+        """At most `steps` steps, on fewer samples, so that each is drawn about as often."""
+        if steps >= self.recipe.steps:
+            return self
+        count = max(len(self.train) * steps // self.recipe.steps, 4 * self.recipe.batch_size)
+        kept = np.sort(np.random.default_rng(0).permutation(len(self.train))[:count])
+        weights = None if self.replica.weights is None else self.replica.weights[kept]
+        return replace(
+            self.with_steps(steps),
+            train=self.train.take(kept),
+            replica=replace(self.replica, weights=weights),
+            shortened=True,
+        )
