@@ -1,0 +1,147 @@
+"""The largest gap between target and source risk over a ball of linear heads.
+
+It is exact for the samples and heads given. It is no bound on the populations, since sampling
+noise biases it upward, and it does not cover changes to the features.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import comb
+
+from iclgauge.arrays import Floats, Ints, Names
+from iclgauge.errors import InputError
+from iclgauge.measure.domain_classifier import classify_domains, overlap_warnings
+from iclgauge.measure.heads import (
+    HeadBall,
+    HeadInputs,
+    as_distribution,
+    codes_of,
+    members_of,
+    packed_moments,
+    second_moments,
+    unpacked,
+)
+from iclgauge.records.reweighting import ShiftTest
+from iclgauge.theory.trust_region import Maximum, maximise_quadratic
+
+SIGNIFICANCE = 0.05
+
+_UNITS_AT_ONCE = 512
+_TAMED_FROM = 0.75  # the quantile of size above which an episode is shrunk, in the test
+
+
+def worst_head(difference: Floats, width: int) -> Maximum:
+    """The head in the unit ball with the largest risk under these signed lifted moments."""
+    A, E = difference[:width, :width], difference[:width, width:]
+    return maximise_quadratic(A, E, float(np.trace(difference[width:, width:])), 1.0)
+
+
+def largest_gap(difference: Floats, width: int, signs: tuple[int, ...] = (1, -1)) -> float:
+    """The supremum over the unit ball and the signs, in units of the true radius squared."""
+    return max(worst_head(sign * difference, width).value for sign in signs)
+
+
+def supremum_discrepancy(
+    source: HeadInputs,
+    target: HeadInputs,
+    weights: Floats | None = None,
+    *,
+    ball: HeadBall | None = None,
+) -> float:
+    """sup over heads of |mean target loss - weighted source loss|; weights may have any scale."""
+    ball = ball or HeadBall.between(source, target)
+    q = as_distribution(np.ones(len(source)) if weights is None else weights, len(source))
+    difference = second_moments(ball.lift(target), np.full(len(target), 1 / len(target)))
+    difference -= second_moments(ball.lift(source), q)
+    return ball.radius**2 * largest_gap(difference, ball.width)
+
+
+def shift_test(
+    source: HeadInputs,
+    target: HeadInputs,
+    source_units: Names | Ints,
+    target_units: Names | Ints,
+    *,
+    seed: int,
+    permutations: int = 499,
+) -> ShiftTest:
+    """Test "source and target units are draws from one distribution" by permuting whole units.
+
+    Each unit counts once, however many episodes it has. The ball is fitted to the pooled units
+    without their labels, so the level is exact, provided that the pilot saw neither sample or
+    treated both alike. The statistic is the supremum after shrinking the largest episodes:
+    otherwise a few wild ones would decide every permutation.
+    """
+    if permutations < 1:
+        raise InputError(f"permutations is {permutations}. Give 1 or more; the default is 499.")
+    source_codes = codes_of(source_units, len(source), "source_units")
+    target_codes = codes_of(target_units, len(target), "target_units")
+    n, m = int(source_codes.max()) + 1, int(target_codes.max()) + 1
+    codes = np.concatenate([source_codes, n + target_codes])
+    sizes = np.bincount(codes)
+    mass = 1 / sizes[codes]
+    pooled = source.join(target)
+    ball = HeadBall.around(pooled, mass)
+    lifted = ball.lift(pooled)
+    difference = second_moments(lifted, mass * (codes >= n) / m)
+    difference -= second_moments(lifted, mass * (codes < n) / n)
+
+    _tame(lifted, mass, ball.width)
+    in_target = np.tile(np.arange(n + m) >= n, (permutations + 1, 1))
+    np.random.default_rng(seed).permuted(in_target[1:], axis=1, out=in_target[1:])
+    gaps = _relabelled_gaps(lifted, members_of(codes), in_target, ball.width)
+    # Ties count against rejecting, and rounding must not break them.
+    p_value = float(np.mean(gaps >= gaps[0] * (1 - 1e-9) - 1e-12))
+
+    overlap = classify_domains(source, target, source_units, target_units, seed=seed).overlap
+    return ShiftTest(
+        supremum=ball.radius**2 * largest_gap(difference, ball.width),
+        radius=ball.radius,
+        p_value=p_value,
+        permutations=permutations,
+        source_units=n,
+        target_units=m,
+        overlap=overlap,
+        warnings=_design_warnings(sizes[:n], sizes[n:], permutations) + overlap_warnings(overlap),
+    )
+
+
+def _tame(lifted: Floats, mass: Floats, width: int) -> None:
+    """Shrink in place the episodes with the largest features, and those with the largest errors."""
+    for block in lifted[:, :, 1:width], lifted[:, :, width:]:
+        size = np.einsum("esk,esk->e", block, block)
+        limit = np.quantile(size, _TAMED_FROM, weights=mass, method="inverted_cdf")
+        if limit > 0:
+            block *= np.sqrt(limit / np.maximum(size, limit))[:, None, None]
+
+
+def _relabelled_gaps(
+    lifted: Floats, members: list[Ints], in_target: NDArray[np.bool_], width: int
+) -> Floats:
+    """The supremum for each row of `in_target`, which is [labelling, unit]."""
+    size, m = lifted.shape[2], int(in_target[0].sum())
+    differences = np.zeros((len(in_target), size * (size + 1) // 2))
+    for start in range(0, len(members), _UNITS_AT_ONCE):
+        part = slice(start, start + _UNITS_AT_ONCE)
+        signed = np.where(in_target[:, part], 1 / m, -1 / (len(members) - m))
+        differences += signed @ packed_moments(lifted, members[part])
+    return np.array([largest_gap(unpacked(row, size), width) for row in differences])
+
+
+def _design_warnings(source_sizes: Ints, target_sizes: Ints, permutations: int) -> list[str]:
+    n, m = len(source_sizes), len(target_sizes)
+    warnings = []
+    # With equal counts, swapping the two sides always ties.
+    labellings = comb(n + m, m) / (2 if n == m else 1)
+    if min(labellings, permutations + 1) < 1 / SIGNIFICANCE:
+        warnings.append(
+            f"{n} source units, {m} target units and {permutations} permutations are too few to "
+            f"show a shift at the {SIGNIFICANCE:.0%} level, so a large p-value says nothing."
+        )
+    ratio = np.mean(1 / source_sizes) / np.mean(1 / target_sizes)
+    if not 2 / 3 < ratio < 3 / 2:
+        warnings.append(
+            f"Source units hold {source_sizes.mean():.1f} episodes on average and target units "
+            f"{target_sizes.mean():.1f}. The test can mistake that difference for a shift."
+        )
+    return warnings

@@ -1,0 +1,133 @@
+"""Tell target episodes from source ones, scoring each with a model that never saw its unit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from iclgauge.arrays import Floats, Ints, Names
+from iclgauge.measure.heads import HeadBall, HeadInputs, codes_of
+
+NO_OVERLAP = 0.05
+
+_FOLDS = 5
+_PENALTIES = (10.0, 1.0, 0.1, 0.01, 0.001)
+_SIZE_EMPHASIS = 4.0  # the few size summaries should not be shrunk as hard as the many others
+
+
+@dataclass(frozen=True, eq=False)
+class DomainScores:
+    """Estimates of log(target density / source density) at each episode."""
+
+    source: Floats
+    target: Floats
+
+    @property
+    def overlap(self) -> float:
+        """The two error rates added: the shared probability mass, if the classifier is the best.
+
+        A weaker classifier overstates the overlap.
+        """
+        errors = np.mean(np.sign(self.source) + 1) + np.mean(1 - np.sign(self.target))
+        return min(1.0, float(errors) / 2)
+
+
+def classify_domains(
+    source: HeadInputs,
+    target: HeadInputs,
+    source_units: Names | Ints,
+    target_units: Names | Ints,
+    *,
+    seed: int,
+) -> DomainScores:
+    """Cross-fit a class-balanced ridge logistic regression, its penalty chosen by held-out loss.
+
+    With a single unit on either side nothing can be held out, and every score is 0.
+    """
+    n = len(source)
+    units = min(
+        codes_of(source_units, n, "source_units").max(),
+        codes_of(target_units, len(target), "target_units").max(),
+    )
+    X = _summaries(source, target)
+    y = np.where(np.arange(len(X)) < n, -1.0, 1.0)
+    best, least = np.zeros(len(X)), np.log(2)
+    if units == 0:
+        return DomainScores(best[:n], best[n:])
+    folds = _folds(source_units, target_units, min(_FOLDS, units + 1), seed)
+    coefficients = np.zeros((_FOLDS, X.shape[1]))
+    for penalty in _PENALTIES:
+        scores = np.zeros(len(X))
+        for fold in np.unique(folds):
+            held = folds == fold
+            if np.unique(y[~held]).size == 2:
+                mass = _balanced(y, ~held)
+                coefficients[fold] = fit_logistic(X, y, mass, penalty, coefficients[fold])
+                scores[held] = X[held] @ coefficients[fold]
+        loss = _balanced(y, np.ones(len(y), dtype=bool)) @ np.logaddexp(0, -y * scores)
+        if loss < least:
+            best, least = scores, loss
+        elif loss > 1.05 * least:
+            break
+    return DomainScores(best[:n], best[n:])
+
+
+def overlap_warnings(overlap: float) -> list[str]:
+    if overlap >= NO_OVERLAP:
+        return []
+    return [
+        f"Source and target have almost no overlap ({overlap:.2f} on a scale of 0 to 1): a "
+        "classifier tells nearly all of them apart. Weights cannot stand in for data that the "
+        "source lacks; train on target data."
+    ]
+
+
+def fit_logistic(X: Floats, y: Floats, mass: Floats, penalty: float, start: Floats) -> Floats:
+    """Minimise mass . log(1 + exp(-y Xw)) + penalty |w[1:]|^2 / 2; column 0 is the constant."""
+
+    def objective(w: Floats) -> tuple[float, Floats]:
+        margins = y * (X @ w)
+        shrink = penalty * np.append(0, w[1:])
+        value = mass @ np.logaddexp(0, -margins) + shrink @ w / 2
+        return float(value), shrink - (mass * y * expit(-margins)) @ X
+
+    options = {"maxiter": 100, "gtol": 1e-4}
+    return np.asarray(minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x)
+
+
+def _summaries(source: HeadInputs, target: HeadInputs) -> Floats:
+    """[episode, summary]: a constant, then the mean and size of each feature, and overall sizes."""
+    ball = HeadBall.between(source, target)
+    sides = []
+    for side in source, target:
+        lifted = ball.lift(side)
+        phi = lifted[:, :, 1 : ball.width]
+        squares = np.einsum("esk,esk->ek", phi, phi) / phi.shape[1]
+        # Logarithms, because sizes span orders of magnitude.
+        error = np.log(side.losses / ball.radius**2 + 0.01)
+        sizes = np.column_stack([np.log1p(squares.sum(axis=1)), error, error**2])
+        sides.append(np.hstack([phi.mean(axis=1), np.log1p(squares), sizes]))
+    centre = sum(side.mean(axis=0) for side in sides) / 2
+    spread = np.sqrt(sum(np.square(side - centre).mean(axis=0) for side in sides) / 2)
+    X = (np.vstack(sides) - centre) / np.where(spread > 1e-9, spread, np.inf)
+    X[:, -3:] *= _SIZE_EMPHASIS
+    return np.column_stack([np.ones(len(X)), X])
+
+
+def _folds(source_units: Names | Ints, target_units: Names | Ints, count: int, seed: int) -> Ints:
+    """Deal each side's units evenly. A unit that is on both sides stays in one fold."""
+    names = np.concatenate([np.asarray(units, dtype=str) for units in (source_units, target_units)])
+    codes = np.unique(names, return_inverse=True)[1]
+    units = np.random.default_rng(seed).permutation(codes.max() + 1)
+    n = len(source_units)
+    side = np.isin(units, codes[n:]).astype(int) - np.isin(units, codes[:n])
+    fold = np.empty_like(units)
+    fold[units[np.argsort(side, kind="stable")]] = np.arange(len(units)) % count
+    return fold[codes]
+
+
+def _balanced(y: Floats, used: NDArray[np.bool_]) -> Floats:
+    """Half of the mass for each class, spread over its used episodes."""
+    return np.asarray(used / (2 * np.where(y > 0, used[y > 0].sum(), used[y < 0].sum())))
