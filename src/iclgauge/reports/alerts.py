@@ -1,0 +1,120 @@
+"""What a reader must know before acting on any number in an audit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from iclgauge.records.audit import AuditResult
+from iclgauge.reports.findings import model_risk, modes, rivals, says_nothing, standing
+from iclgauge.reports.wording import (
+    capitalised,
+    count,
+    listed,
+    number,
+    percent,
+    plural,
+    sentence,
+    upper_bound,
+    with_ends,
+)
+
+_LARGE_SHARE_CLIPPED = 0.05
+
+
+@dataclass(frozen=True)
+class Alert:
+    headline: str
+    """Complete without the detail, because the terminal shows nothing else."""
+    detail: str
+
+
+def audit_alerts(result: AuditResult) -> list[Alert]:
+    checks = (_baselines, _too_few_units, _empty_certificate, _clipping, _assumption)
+    return [alert for check in checks for alert in check(result)]
+
+
+def _baselines(result: AuditResult) -> Iterator[Alert]:
+    for mode in modes(result):
+        unbeaten = [rival for rival in rivals(result, mode) if standing(rival.gain) != "ahead"]
+        if not unbeaten:
+            continue
+        winners = [rival for rival in unbeaten if standing(rival.gain) == "behind"]
+        best, *others = winners or unbeaten
+        errors = f"error {number(best.risk.mean)}"
+        own = number(model_risk(result, mode).mean)
+        if winners:
+            claim = f"{best.name} beats the model ({errors} against the model's {own})"
+            also = "The model is also behind"
+        else:
+            claim = f"the model ({own}) is not clearly ahead of {best.name} ({errors})"
+            also = "Nor is it clearly ahead of"
+        detail = f"The model's paired advantage is {with_ends(best.gain)}."
+        if others:
+            detail += f" {also} {listed(rival.name for rival in others)}."
+        yield Alert(f"{capitalised(mode)}, {claim}.", detail)
+
+
+def _too_few_units(result: AuditResult) -> Iterator[Alert]:
+    horizon, units, unit = result.horizon, result.certificate.units, result.data.unit
+    if not horizon.too_few_units or horizon.safe >= len(horizon.steps):
+        return
+    step = horizon.steps[horizon.safe]
+    tolerance = upper_bound(horizon.tolerance)
+    observed = f"The clipped error observed at step {step.step} is {number(step.rollout_clipped)}"
+    if units < horizon.units_needed:
+        side = "within" if step.rollout_clipped <= horizon.tolerance else "above"
+        yield Alert(
+            f"Too few {plural(unit)} to certify any step: {units:,} held out, "
+            f'at least {horizon.units_needed:,} needed. This is not "unsafe".',
+            f"Even a perfect model could not be certified at a tolerance of {tolerance}. "
+            f"{observed}, {side} that tolerance.",
+        )
+    else:
+        yield Alert(
+            f'Too few {plural(unit)} ({units:,}) to certify step {step.step}. This is not "unsafe".',
+            f"{observed}, within the tolerance of {tolerance}, but with {count(units, unit)} "
+            f"its bound is {upper_bound(step.upper)}.",
+        )
+
+
+def _empty_certificate(result: AuditResult) -> Iterator[Alert]:
+    certificate = result.certificate
+    if says_nothing(certificate):
+        where = "at" if certificate.risk_upper >= certificate.cap else "nearly at"
+        yield Alert(
+            f"The certificate says nothing useful: its bound is {where} the cap of "
+            f"{upper_bound(certificate.cap)}.",
+            "Clipped error cannot exceed the cap, whatever the model does. With "
+            f"{count(certificate.units, result.data.unit)}, a perfect model would get a bound of "
+            f"{upper_bound(certificate.best_possible)}.",
+        )
+
+
+def _clipping(result: AuditResult) -> Iterator[Alert]:
+    certificate = result.certificate
+    clipped = f"{percent(certificate.share_clipped)} of losses were clipped"
+    detail = (
+        f"Losses above {upper_bound(certificate.cap)} count as that much in the certificate and "
+        f"the safe horizon. This lowers the mean from {number(certificate.unclipped_mean)} to "
+        f"{number(certificate.clipped_mean)}; the difference is not covered."
+    )
+    if certificate.share_clipped > 0 and certificate.unclipped_mean > certificate.risk_upper:
+        mean = number(certificate.unclipped_mean)
+        yield Alert(f"{clipped}, and the unclipped mean ({mean}) is above the bound.", detail)
+    elif certificate.share_clipped >= _LARGE_SHARE_CLIPPED:
+        yield Alert(f"{clipped}: the certificate understates the largest errors.", detail)
+
+
+def _assumption(result: AuditResult) -> Iterator[Alert]:
+    certificate = result.certificate
+    if certificate.kind != "conditional":
+        return
+    assumption = certificate.assumption or result.data.assumption or "an unrecorded assumption"
+    detail = "If this does not hold, neither do the error bound and the safe horizon."
+    correlations = {
+        "across series": certificate.loss_correlation,
+        "between neighbouring time blocks": certificate.block_correlation,
+    }
+    measured = [f"{value:.2f} {way}" for way, value in correlations.items() if value is not None]
+    if measured:
+        detail += f" Losses correlate at {listed(measured)}; independence would give about 0."
+    yield Alert(f"The certificate is conditional: {sentence(assumption)}", detail)

@@ -1,0 +1,240 @@
+"""An audit's seven questions, answered in plain words for the report and the terminal alike."""
+
+from dataclasses import dataclass
+
+from iclgauge.records.audit import AuditResult
+from iclgauge.records.base import Kind
+from iclgauge.records.stability import Influence, SampleEffect, StabilityResult
+from iclgauge.reports.findings import error_parts, modes, rivals, says_nothing, standing
+from iclgauge.reports.wording import (
+    capitalised,
+    confidence,
+    count,
+    listed,
+    number,
+    percent,
+    plural,
+    sentence,
+    shortened,
+    spaced,
+    upper_bound,
+    why_absent,
+    with_ends,
+)
+
+QUESTIONS = {
+    "context": "Does it learn from its context?",
+    "promise": "What error can I promise on the target?",
+    "horizon": "How many steps can I roll out?",
+    "sources": "Where does the error come from?",
+    "stability": "How stable is training, and which samples does it hinge on?",
+    "reweighting": "Does reweighting toward the target help?",
+    "advice": "What should I change?",
+}
+
+RETUNING = "Retuning after reading these figures voids the certificate."
+
+
+@dataclass(frozen=True)
+class Answer:
+    headline: str
+    """Complete without the detail, because the terminal shows nothing else."""
+    detail: str
+    kind: Kind | None = "estimate"
+    """None when nothing was measured."""
+
+
+def audit_answers(result: AuditResult) -> dict[str, Answer]:
+    """The answers, keyed and ordered like `QUESTIONS`."""
+    return {
+        "context": _context(result),
+        "promise": _promise(result),
+        "horizon": _horizon(result),
+        "sources": _sources(result),
+        "stability": stability_answer(result),
+        "reweighting": _reweighting(result),
+        "advice": _advice(result),
+    }
+
+
+def _context(result: AuditResult) -> Answer:
+    control = result.context_control
+    errors = f"error {number(result.risk.target.mean)}, or {number(control.swapped.mean)} swapped"
+    standings = {standing(rival.gain) for mode in modes(result) for rival in rivals(result, mode)}
+    if not control.gain.surely_positive:
+        headline = f"Not shown: its own context is no clear help ({errors})."
+    elif "behind" in standings:
+        headline = f"Yes ({errors}), but a baseline does better."
+    elif "unclear" in standings:
+        headline = f"Yes ({errors}), but with no clear lead on baselines."
+    else:
+        headline = f"Yes ({errors}){', and it beats every baseline' if standings else ''}."
+
+    detail = ["Swapped means given another episode's context."]
+    for mode in modes(result):
+        for best in rivals(result, mode)[:1]:
+            detail.append(
+                f"{capitalised(mode)}, the best baseline is {best.name} at "
+                f"{number(best.risk.mean)}, and the model's advantage is {with_ends(best.gain)}."
+            )
+    return Answer(headline, " ".join(detail))
+
+
+def _promise(result: AuditResult) -> Answer:
+    certificate = result.certificate
+    beside = (
+        f"unclipped mean {number(certificate.unclipped_mean)}, "
+        f"{percent(certificate.share_clipped)} clipped"
+    )
+    bound = upper_bound(certificate.risk_upper)
+    if says_nothing(certificate):
+        headline = f"Nothing useful (clipped bound {bound}); {beside}."
+    else:
+        headline = f"Mean clipped error at most {bound}; {beside}."
+    detail = (
+        f"The bound holds with {confidence(certificate.delta)} confidence, from "
+        f"{count(certificate.units, f'held-out {result.data.unit}')}, for rollout losses clipped "
+        f"at {upper_bound(certificate.cap)}. It bounds average error, not each forecast."
+    )
+    return Answer(headline, detail, certificate.kind)
+
+
+def _horizon(result: AuditResult) -> Answer:
+    horizon = result.horizon
+    tested, tolerance = len(horizon.steps), upper_bound(horizon.tolerance)
+    headline = f"{horizon.safe:,} of {count(tested, 'step')} certified at tolerance {tolerance}"
+    detail = []
+    if horizon.safe:
+        detail.append(
+            f"With {confidence(result.certificate.delta)} confidence, mean clipped error is "
+            "within the tolerance at each certified step."
+        )
+    if horizon.safe >= tested:
+        detail.append("Later steps were not tested.")
+    else:
+        step = horizon.steps[horizon.safe]
+        if horizon.too_few_units:
+            headline += f"; too few {plural(result.data.unit)} to say more"
+        detail.append(
+            f"At step {step.step} the observed clipped error is {number(step.rollout_clipped)} "
+            f"and its bound is {upper_bound(step.upper)}."
+        )
+    return Answer(f"{headline}.", " ".join(detail), horizon.kind)
+
+
+def _sources(result: AuditResult) -> Answer:
+    parts = error_parts(result)
+    name, largest = max(parts.items(), key=lambda part: part[1].mean)
+    total = number(result.risk.rollout.mean)
+    if largest.mean <= 0:
+        return Answer(f"Rollout error is {total}, so there is nothing to split.", "")
+    headline = f"{capitalised(name)} is the largest part: {number(largest.mean)} of {total}"
+    if standing(largest) == "unclear":
+        headline += ", though not clearly above 0"
+    elif largest.mean > result.risk.rollout.mean:
+        headline += "; others are negative"
+    detail = capitalised(listed(f"{name} {number(part.mean)}" for name, part in parts.items()))
+    detail += " add up to the rollout error."
+    unclear = [name for name, part in parts.items() if part.mean and standing(part) == "unclear"]
+    if unclear:
+        detail += f" {capitalised(listed(unclear))} cannot be told from zero."
+    return Answer(f"{headline}.", detail)
+
+
+def stability_answer(result: AuditResult | StabilityResult) -> Answer:
+    stability, hinges = result.stability, _hinges(result.influence)
+    if not stability.twins:
+        reason = why_absent(result.not_measured, "stability")
+        return Answer(f"Not measured: {reason}", hinges, kind=None)
+    headline = (
+        f"One sample moves a loss by {number(stability.beta_mean)} on average, "
+        f"{number(stability.beta_max)} at the worst seen"
+        f"{' (shortened twins)' if stability.shortened else ''}."
+    )
+    detail = (
+        f"These are lower estimates of beta, from retraining with one sample replaced "
+        f"({count(stability.twins, 'twin')})."
+    )
+    return Answer(headline, f"{detail} {hinges}".strip())
+
+
+def _hinges(influence: Influence | None) -> str:
+    if influence is None:
+        return ""
+    ranked = {"helpful": influence.helpful, "harmful": influence.harmful}
+    return " ".join(
+        f"Most {way} sample found: {shortened(sample_name(samples[0]), 70)}."
+        for way, samples in ranked.items()
+        if samples
+    )
+
+
+def sample_name(sample: SampleEffect) -> str:
+    if not sample.label or not sample.group or sample.label.startswith(sample.group):
+        return sample.label or sample.group
+    return f"{sample.group}, {sample.label}"
+
+
+def twins_note(result: AuditResult | StabilityResult) -> str:
+    """What the twins were, and whether they are the audited model's equals."""
+    twins = result.stability
+    note = (
+        f"{count(twins.twins, 'twin')}, {count(twins.seeds, 'seed')} each, compared on "
+        f"{count(twins.probes, 'probe')}."
+    )
+    if twins.shortened:
+        note += (
+            f" Shortened twins: {count(twins.steps, 'step')} on {count(twins.samples, 'sample')}, "
+            f"where the model had {result.model.steps:,} on {result.model.samples:,}. "
+            "The model's own beta may differ."
+        )
+    return note
+
+
+def screen_note(influence: Influence) -> str:
+    """How far the all-sample screen can be trusted, by its agreement with exact twins."""
+
+    def correlation(value: float | None) -> str:
+        return "undefined" if value is None else f"{value:.2f}"
+
+    note = (
+        f"The screen's rank correlation with {count(len(influence.confirmed), 'exact twin')} is "
+        f"{correlation(influence.agreement)} ({correlation(influence.agreement_random)} among "
+        "those chosen at random). "
+    )
+    if influence.ranked_by == "screen":
+        note += f"It ranks all {count(influence.samples, 'sample')}."
+    else:
+        note += "It was not trusted, so only retrained samples are ranked."
+    if influence.shortened:
+        note += f" It ran on a shortened training of {count(influence.steps, 'step')}."
+    return note
+
+
+def _reweighting(result: AuditResult) -> Answer:
+    reweighting = result.reweighting
+    reason = sentence(reweighting.reason)
+    tried = {name: found for name, found in reweighting.candidates.items() if name != "uniform"}
+    if not tried:
+        return Answer(f"Not tried: {reason}", "", kind=None)
+    if reweighting.chosen == "uniform":
+        name, best = max(tried.items(), key=lambda item: item[1].validation_gain.mean)
+        return Answer(
+            f"No, uniform was kept. Best validation gain: {with_ends(best.validation_gain)}.",
+            f"That was {spaced(name)}, out of {count(len(tried), 'candidate')}. {reason}",
+        )
+    name, gain = spaced(reweighting.chosen), tried[reweighting.chosen].target_gain
+    headline = {
+        "ahead": f"Yes: {name} lowers holdout error by {with_ends(gain)}.",
+        "unclear": f"Unconfirmed: {name} was chosen; holdout gain {with_ends(gain)}.",
+        "behind": f"No: {name} was chosen, but lost on the holdout; gain {with_ends(gain)}.",
+    }[standing(gain)]
+    size = f"{reweighting.effective_size:,.0f} of {count(reweighting.samples, 'sample')}"
+    return Answer(headline, f"{reason} The effective size is {size}.")
+
+
+def _advice(result: AuditResult) -> Answer:
+    if not result.advice:
+        return Answer("This run's measurements point to no change.", "")
+    first, *others = result.advice
+    return Answer(first, f"See {count(len(others), 'more suggestion')} below." if others else "")

@@ -1,0 +1,88 @@
+"""The audit as one offline HTML page."""
+
+import base64
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from iclgauge.files import write_atomically
+from iclgauge.records.audit import AuditResult
+from iclgauge.reports import answers, findings, wording
+from iclgauge.reports.alerts import audit_alerts
+from iclgauge.reports.figures.canvas import to_png
+from iclgauge.reports.figures.catalogue import MAX_EXAMPLES, audit_figures
+
+_FILTERS = (
+    wording.baseline_name,
+    wording.capitalised,
+    wording.confidence,
+    wording.count,
+    wording.ends,
+    wording.number,
+    wording.percent,
+    wording.plural,
+    wording.sentence,
+    wording.shortened,
+    wording.signed,
+    wording.spaced,
+    wording.upper_bound,
+    wording.why_absent,
+    wording.with_ends,
+    findings.moved_most,
+    findings.standing,
+    answers.sample_name,
+    answers.screen_note,
+    answers.twins_note,
+)
+
+
+def write_report(result: AuditResult, folder: Path) -> Path:
+    """Write `report.html` and `figures/*.png` into `folder`, and return the page's path.
+
+    The page embeds its figures and has no scripts, so it can be sent on by itself.
+    """
+    figures = {name: axes and to_png(axes) for name, axes in audit_figures(result).items()}
+    page = _render(result, {name: png for name, png in figures.items() if png})
+    for name, png in figures.items():
+        path = folder / "figures" / f"{name}.png"
+        if png:
+            write_atomically(path, png)
+        elif path.is_file():
+            path.unlink()  # Left by an earlier run, it would pass for part of this one.
+    report = folder / "report.html"
+    write_atomically(report, page)
+    return report
+
+
+def _render(result: AuditResult, figures: dict[str, bytes]) -> str:
+    environment = Environment(
+        loader=PackageLoader("iclgauge.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_displayed,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update({function.__name__: function for function in _FILTERS})
+    environment.globals.update(
+        result=result,
+        alerts=audit_alerts(result),
+        answers=answers.audit_answers(result),
+        questions=answers.QUESTIONS,
+        retuning=answers.RETUNING,
+        error_parts=findings.error_parts(result),
+        floor=findings.FLOOR,
+        max_examples=MAX_EXAMPLES,
+        figures={name: base64.b64encode(png).decode() for name, png in figures.items()},
+    )
+    return environment.get_template("report.html").render()
+
+
+def _displayed(value: object) -> object:
+    """Applied to every value that the templates print, before it is escaped."""
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return wording.printable(value)
+    return value
