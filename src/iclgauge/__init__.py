@@ -1,1 +1,53 @@
-"""Measure how far an in-context learner can be trusted on data unlike its training data."""
+"""Measure how far an in-context learner can be trusted on data unlike its training data.
+
+The names below, and `iclgauge.theory.FORMULAS`, are the public interface. Each is imported on
+first use, so that importing the package does not load torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from iclgauge import theory as theory
+    from iclgauge.api.auditing import audit as audit
+    from iclgauge.api.auditing import demo as demo
+    from iclgauge.api.calculating import bounds as bounds
+    from iclgauge.api.predicting import predict as predict
+    from iclgauge.api.probing import probe as probe
+    from iclgauge.api.reporting import report as report
+    from iclgauge.api.retraining import stability as stability
+    from iclgauge.api.sample_weights import sample_weights as sample_weights
+    from iclgauge.data.episodes import NumericEpisodes as NumericEpisodes
+    from iclgauge.errors import DivergenceError as DivergenceError
+    from iclgauge.errors import InputError as InputError
+    from iclgauge.models.learner import Forecaster as Forecaster
+    from iclgauge.records.audit import AuditResult as AuditResult
+
+_HOMES = {
+    "audit": "api.auditing",
+    "demo": "api.auditing",
+    "bounds": "api.calculating",
+    "predict": "api.predicting",
+    "probe": "api.probing",
+    "report": "api.reporting",
+    "stability": "api.retraining",
+    "sample_weights": "api.sample_weights",
+    "AuditResult": "records.audit",
+    "Forecaster": "models.learner",
+    "NumericEpisodes": "data.episodes",
+    "DivergenceError": "errors",
+    "InputError": "errors",
+}
+__all__ = list(_HOMES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "theory":
+            return import_module("iclgauge.theory")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'iclgauge' has no attribute {name!r}")
+        return getattr(import_module(f"iclgauge.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})

@@ -23,3 +23,16 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Free some space or choose another --out."
         ) from error
+
+
+def check_replaceable(path: Path, *, header: str) -> None:
+    """Refuse to write a CSV table over anything but an earlier table with the same header."""
+    if path.suffix.lower() in (".parquet", ".xlsx", ".json", ".jsonl", ".tsv"):
+        raise InputError(f"--out {path} would hold CSV. Give it a name that ends in .csv.")
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.readline(len(header) + 2).rstrip() in (header.encode(), b""):
+                return
+    raise InputError(f"{path} holds something else. Choose another --out, or add --overwrite.")

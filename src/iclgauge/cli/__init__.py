@@ -1,1 +1,56 @@
 """The command line: parse, call, print."""
+
+import sys
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from cyclopts import CycloptsError
+from cyclopts.config import Dict
+from pydantic import ValidationError
+
+from iclgauge.cli.commands import app
+from iclgauge.cli.display import showing_progress
+from iclgauge.errors import DivergenceError, InputError
+from iclgauge.settings.base import Settings
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. Returns 0 when done, 2 for bad input and 1 for anything else."""
+    tokens = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        app.config = _config_in(tokens)
+        with showing_progress():
+            app(tokens, print_error=False, exit_on_error=False, result_action="return_none")
+    except CycloptsError as error:
+        cause = error.__cause__
+        return _fail(Settings.explain(cause) if isinstance(cause, ValidationError) else error, 2)
+    except InputError as error:
+        return _fail(error, 2)
+    except DivergenceError as error:
+        return _fail(error, 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 1)
+    return 0
+
+
+def _config_in(tokens: Sequence[str]) -> list[Any]:
+    """The --config file, read first because it supplies defaults for the other options."""
+    words = [word for token in tokens for word in token.split("=", 1)]
+    if "--config" not in words[:-1]:
+        return []
+    path = Path(words[words.index("--config") + 1])
+    try:
+        options = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"--config {path}: {error.strerror}. Check the path.") from error
+    except ValueError as error:
+        raise InputError(f"--config {path} is not UTF-8 TOML: {error}.") from error
+    dashed = {name.replace("_", "-"): value for name, value in options.items()}
+    return [Dict(dashed, source=str(path), use_commands_as_keys=False)]
+
+
+def _fail(message: object, status: int) -> int:
+    print(f"iclgauge: {message}", file=sys.stderr)
+    return status

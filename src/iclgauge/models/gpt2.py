@@ -85,7 +85,6 @@ class GPT2(NumericNetwork):
         for name, shape in maps.items():
             shapes |= {f"{name}.weight": shape, f"{name}.bias": (1, shape[1])}
         self.layout = Layout(shapes)
-        self.size = self.layout.size
 
     def initial(self, seed: int) -> Tensor:
         generator = torch.Generator().manual_seed(seed)

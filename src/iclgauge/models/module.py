@@ -29,7 +29,6 @@ class ModuleNetwork(NumericNetwork):
         self.name = type(module).__name__
         trainable = {name: p for name, p in self.module.named_parameters() if p.requires_grad}
         self.layout = Layout({name: tuple(p.shape) for name, p in trainable.items()})
-        self.size = self.layout.size
         self._start = (
             self.layout.join(trainable).detach().cpu().clone() if trainable else torch.zeros(0)
         )

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from iclgauge.arrays import Floats
 from iclgauge.data.episodes import Episodes, NumericEpisodes
+from iclgauge.models.layout import Layout
 from iclgauge.models.learner import Forecaster, Learner
 
 E = TypeVar("E", bound=Episodes)
@@ -40,8 +41,7 @@ class Network(ABC, Generic[E]):
     """An architecture. `theta` is [replica, parameter] unless a method says otherwise."""
 
     name: str
-    size: int
-    """Trainable parameters of one replica."""
+    layout: Layout
     stacks: bool = False
     """Whether one pass computes many replicas. If not, `losses` is given one at a time."""
     has_second_derivatives: bool = True
@@ -49,6 +49,11 @@ class Network(ABC, Generic[E]):
     has_dropout: bool = False
     projects: bool = False
     """Whether `project` does anything."""
+
+    @property
+    def size(self) -> int:
+        """Trainable parameters of one replica."""
+        return self.layout.size
 
     @abstractmethod
     def initial(self, seed: int) -> Tensor:

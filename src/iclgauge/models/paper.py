@@ -44,10 +44,9 @@ class PaperTransformer(NumericNetwork):
         self.lags, self.max_norm, self.projects = lags, max_norm, max_norm is not None
         self.name = f"Def. 1-2 transformer {width}/{layers}/{heads} (width/layers/heads)"
         self.layout = Layout(
-            {name: (layers, heads, width, width) for name in ("q", "k", "v", "o")}
-            | {name: (layers, width, width) for name in ("w1", "w2")}
+            dict.fromkeys(("q", "k", "v", "o"), (layers, heads, width, width))
+            | dict.fromkeys(("w1", "w2"), (layers, width, width))
         )
-        self.size = self.layout.size
 
     def initial(self, seed: int) -> Tensor:
         generator = torch.Generator().manual_seed(seed)

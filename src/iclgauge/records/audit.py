@@ -81,6 +81,8 @@ class Forecasts(Record):
     each context. Empty for built-in tasks."""
     worst: list[SeriesError]
     examples: list[Example]
+    interval_coverage: dict[int, float] = {}
+    """Share of holdout values inside the prediction intervals of each nominal percentage."""
 
 
 class AuditResult(Record):

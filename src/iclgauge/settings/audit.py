@@ -6,8 +6,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from iclgauge.settings.base import Settings
 from iclgauge.settings.data import DataSettings
+from iclgauge.settings.runs import ComputeSettings
+
+DEFAULT_BATCH_SIZE = 32
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,13 @@ class Effort:
 
 _STANDARD_CANDIDATES = ("eq5", "eq5_strong", "classifier", "recency", "pooled")
 EFFORTS = {
-    "quick": Effort(600, 6, 2, 60, 4, ("eq5", "pooled")),
-    "standard": Effort(2000, 12, 3, 150, 16, _STANDARD_CANDIDATES),
-    "thorough": Effort(4000, 16, 5, 1000, 64, _STANDARD_CANDIDATES),
+    "quick": Effort(500, 6, 2, 60, 4, ("eq5", "pooled")),
+    "standard": Effort(1200, 12, 3, 150, 16, _STANDARD_CANDIDATES),
+    "thorough": Effort(3000, 16, 5, 1000, 64, _STANDARD_CANDIDATES),
 }
 
 
-class TrainingSettings(Settings):
+class TrainingSettings(ComputeSettings):
     architecture: Literal["gpt2", "paper"] = "gpt2"
     """GPT-2 with a linear read-in and read-out, or the paper's Def. 1-2 transformer."""
     width: int = Field(48, ge=1, le=16384)
@@ -59,10 +61,6 @@ class TrainingSettings(Settings):
     """Algorithm 1's step size at step t is lr / t^alpha."""
     clip: float = Field(1.0, ge=0)
     """Largest gradient norm; 0 turns clipping off."""
-    seed: int = Field(0, ge=0, lt=2**32)
-    """Seed of the starting weights, the batches and dropout."""
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    """Where to compute."""
     bf16: bool = False
     """Train with bfloat16 matrix products; meant for recent GPUs."""
     memory: float = Field(1.0, gt=0)
@@ -115,3 +113,12 @@ class AuditSettings(StabilitySettings):
                 f"would pass. Try --cap {4 * self.tolerance:g}."
             )
         return self
+
+
+class DemoSettings(AuditSettings):
+    """An audit small enough to watch."""
+
+    width: int = Field(32, ge=1, le=16384)
+    """Size of a token's state."""
+    twins: int | None = Field(8, ge=0)
+    """Samples to replace, and samples on which to check the screen; 0 skips both."""

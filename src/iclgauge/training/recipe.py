@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from iclgauge.arrays import Floats
+from iclgauge.errors import InputError
 
 _WARM_UP_SHARE = 0.1
 
@@ -23,6 +24,13 @@ class Recipe:
     """Largest norm of a step's gradient."""
     weight_decay: float = 0.01
     """AdamW only."""
+
+    def check_samples(self, samples: int) -> None:
+        if self.batch_size > samples:
+            raise InputError(
+                f"--batch-size {self.batch_size} is above the {samples} training samples. "
+                f"Use --batch-size {samples} or less."
+            )
 
     def step_size(self, step: int) -> float:
         """At step 1, 2, ...; AdamW warms up linearly and then follows a half cosine."""

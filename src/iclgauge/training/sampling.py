@@ -17,11 +17,7 @@ class Sampler:
         self.seed, self.recipe = replica.seed, recipe
         weights = np.ones(samples) if replica.weights is None else _checked(replica.weights)
         self.samples = len(weights)
-        if recipe.batch_size > self.samples:
-            raise InputError(
-                f"--batch-size {recipe.batch_size} is above the {self.samples} training "
-                f"samples. Use --batch-size {self.samples} or less."
-            )
+        recipe.check_samples(self.samples)
         # N q_i, which makes a uniformly drawn batch unbiased for the weighted risk.
         self._factors = weights / weights.mean()
         skewed = replica.draw_by_weight and np.ptp(weights) > 0

@@ -1,0 +1,88 @@
+#!/usr/bin/env python3
+"""Install iclgauge into .venv if need be, then run it.
+
+python3 run.py demo      the main job, on a built-in task
+python3 run.py test      lint, type-check and test; further arguments go to pytest
+python3 run.py ...       anything else goes to the iclgauge command
+"""
+
+import contextlib
+import hashlib
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
+PYTHON = SCRIPTS / ("python.exe" if os.name == "nt" else "python")
+OLDEST_PYTHON = (3, 11)
+
+
+def say(message: str) -> None:
+    print(f"run.py: {message}", file=sys.stderr, flush=True)
+
+
+def set_up_with(*command: object) -> None:
+    """Run one step of the set-up, keeping its output off stdout."""
+    if subprocess.call([str(word) for word in command], stdout=sys.stderr):
+        say(f"set-up failed; see above. Mend the cause, or delete {VENV}, and run this again.")
+        sys.exit(1)
+
+
+def install(extra: str = "") -> None:
+    """Install the package, unless its requirements are as they were last time."""
+    requirements = b"".join((ROOT / n).read_bytes() for n in ("pyproject.toml", "constraints.txt"))
+    # The install is editable, so a moved checkout needs a new one.
+    wanted = hashlib.sha256(requirements + os.fsencode(ROOT)).hexdigest()
+    stamps = [VENV / f"installed{suffix}" for suffix in {"", extra and f"-{extra}"}]
+    if PYTHON.exists() and all(s.exists() and s.read_text() == wanted for s in stamps):
+        return
+    if not (PYTHON.exists() and any(SCRIPTS.glob("pip*"))):
+        say(f"making {VENV}")
+        set_up_with(sys.executable, "-m", "venv", VENV)
+    say("installing; the first time takes a few minutes")
+    package = f"{ROOT}[{extra}]" if extra else ROOT
+    set_up_with(PYTHON, "-m", "pip", "install", "-q", "-c", ROOT / "constraints.txt", "-e", package)
+    for stamp in stamps:
+        stamp.write_text(wanted)
+
+
+def test(pytest_arguments: "list[str]") -> int:
+    """Run every check, even after one fails, and return the first failure's status."""
+    checks = [
+        ["ruff", "check", "."],
+        ["ruff", "format", "--check", "."],
+        ["mypy"],
+        ["lint-imports"],
+        ["pytest", "-q", "-n", "auto", "--maxprocesses", "4", *pytest_arguments],
+    ]
+    statuses = []
+    for tool, *arguments in checks:
+        say(" ".join([tool, *arguments]))
+        statuses.append(subprocess.call([str(SCRIPTS / tool), *arguments], cwd=ROOT))
+    return next((status for status in statuses if status), 0)
+
+
+def main(arguments: "list[str]") -> int:
+    if sys.version_info < OLDEST_PYTHON:
+        say("iclgauge needs Python {}.{} or later.".format(*OLDEST_PYTHON))
+        return 1
+    if arguments[:1] == ["test"]:
+        install("test")
+        return test(arguments[1:])
+    install()
+    command = [str(SCRIPTS / "iclgauge"), *arguments]
+    if os.name != "nt":
+        os.execv(command[0], command)
+    # Windows cannot replace a process. The child gets Ctrl-C too, and decides the status.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    return subprocess.call(command)
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(KeyboardInterrupt):
+        sys.exit(main(sys.argv[1:]))
+    sys.exit(1)

@@ -1,0 +1,56 @@
+"""The audit, and its demonstration."""
+
+from pathlib import Path
+from typing import Any
+
+from iclgauge.models.given import UserLearner
+from iclgauge.pipeline import folder
+from iclgauge.pipeline.audit import run_audit
+from iclgauge.pipeline.inputs import load_inputs
+from iclgauge.pipeline.saving import save_audit
+from iclgauge.pipeline.setup import set_up
+from iclgauge.records.audit import AuditResult
+from iclgauge.reports.html import write_report
+from iclgauge.settings.audit import AuditSettings, DemoSettings
+
+
+def audit(
+    source: Any,
+    *,
+    target: Any = None,
+    out: str | Path | None = None,
+    learner: UserLearner | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> AuditResult:
+    """Train a learner on `source`, and measure how far it can be trusted on the target.
+
+    Args:
+        source: Series as a file, data frame or array; a list of files; or "task:NAME".
+        target: Series from where the learner will be used. By default, held-out source units.
+        out: The run folder to write, with its report. Without it, nothing is written.
+        learner: Audit this instead of a built-in model: a function from a history to the next
+            values, a causal torch module (a copy is trained), or a `Forecaster`.
+        overwrite: Write to `out` even if it holds another run or other files.
+        options: The command's other options, with underscores: `context=96, split_seed=1`.
+    """
+    settings = AuditSettings.checked(options)
+    steps = settings.budget.steps if settings.steps is None else settings.steps
+    inputs = load_inputs(source, target, settings, steps)
+    setup = set_up(inputs.splits, settings, steps, learner)
+
+    request = folder.request("audit", inputs.splits.summary, settings, built_in=learner is None)
+    with folder.claimed(out, request, overwrite=overwrite) as run:
+        audited = run_audit(inputs, setup, settings)
+        if run:
+            save_audit(run, audited, inputs.splits.holdout, setup.spec, request)
+            write_report(audited.result, run)
+    return audited.result
+
+
+def demo(
+    *, out: str | Path | None = "runs/demo", overwrite: bool = False, **options: Any
+) -> AuditResult:
+    """Audit a small GPT-2 on a built-in task whose target is shifted. Takes `audit`'s options."""
+    settings = DemoSettings.checked(options)
+    return audit("task:signed-recurrence", out=out, overwrite=overwrite, **settings.model_dump())

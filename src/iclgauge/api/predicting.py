@@ -1,0 +1,77 @@
+"""Forecasts from a saved run."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from iclgauge.data.series import latest_prompts
+from iclgauge.data.tables import write_csv
+from iclgauge.errors import InputError
+from iclgauge.files import check_replaceable
+from iclgauge.measure.forecasts import LEVELS, finite_forecast
+from iclgauge.models.given import UserLearner
+from iclgauge.pipeline import folder
+from iclgauge.pipeline.model_files import load_arrays, load_learner
+from iclgauge.records.prediction import ForecastRow, Prediction
+from iclgauge.settings.runs import PredictSettings
+
+
+def predict(
+    run: str | Path,
+    series: Any,
+    *,
+    out: str | Path | None = None,
+    learner: UserLearner | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Prediction:
+    """Continue each series by the run's horizon, with empirical prediction intervals.
+
+    Args:
+        run: The folder of a finished audit.
+        series: A file, data frame or array, as for `audit`.
+        out: A CSV file to write.
+        learner: The user's own learner again, if the run audited one.
+        overwrite: Replace `out` even if it is not a file of forecasts.
+        options: The command's other options, such as `level=80`.
+    """
+    settings, run = PredictSettings.checked(options), Path(run)
+    result = folder.load_result(run)
+    if result.data.origin != "series":
+        raise InputError(
+            f"{run} was trained on {result.data.source}, whose prompts are not series. "
+            "Audit a file of series to get a run that forecasts."
+        )
+    columns = list(ForecastRow.model_fields)
+    if out is not None and not overwrite:
+        check_replaceable(Path(out), header=",".join(columns))
+    prompts = latest_prompts(series, settings, result.data)
+    episodes = prompts.episodes
+
+    scaled = finite_forecast(load_learner(run, learner, settings.device), episodes, rollout=True)
+    below, above = load_arrays(run / folder.INTERVALS)["offsets"][LEVELS.index(settings.level)]
+    point, low, high = (episodes.in_user_units(scaled + offset) for offset in (0, below, above))
+    rows = [
+        ForecastRow(
+            series=episodes.group[i],
+            time=prompts.times[i, j],
+            step=j + 1,
+            variable=result.data.variables[k],
+            forecast=point[i, j, k],
+            low=low[i, j, k],
+            high=high[i, j, k],
+            beyond_safe_horizon=j >= result.horizon.safe,
+        )
+        for i, j, k in np.ndindex(point.shape)
+    ]
+    if out is not None:
+        write_csv(out, {name: [getattr(row, name) for row in rows] for name in columns})
+    coverage = result.forecasts.interval_coverage if result.forecasts else {}
+    return Prediction(
+        level=settings.level,
+        holdout_coverage=coverage.get(settings.level),
+        safe_horizon=result.horizon.safe,
+        forecasts=rows,
+        notes=list(prompts.notes),
+    )

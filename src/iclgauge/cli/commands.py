@@ -1,0 +1,169 @@
+"""Each command is a thin call of one public function. Heavy imports wait until it runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from cyclopts import App, Parameter
+from rich.console import Console
+
+import iclgauge
+from iclgauge.settings.audit import AuditSettings, DemoSettings, StabilitySettings
+from iclgauge.settings.base import Settings
+from iclgauge.settings.bounds import BoundsSettings
+from iclgauge.settings.runs import PredictSettings, ProbeSettings
+
+if TYPE_CHECKING:
+    from iclgauge.records.base import Record
+
+R = TypeVar("R", bound="Record")
+
+app = App(
+    name="iclgauge",
+    help="Measure how far an in-context learner can be trusted on data unlike its training data.",
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+    suppress_keyboard_interrupt=False,
+)
+
+_FLAT = Parameter(name="*")
+Sources = Annotated[str, Parameter(help="Files of series, or a built-in task as task:NAME.")]
+Targets = Annotated[
+    list[str] | None, Parameter(help="A file from where the learner will be used. Repeats.")
+]
+Run = Annotated[Path, Parameter(help="The folder of a finished audit.")]
+Overwrite = Annotated[bool, Parameter(help="Write to --out even if it holds something else.")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    json: bool = False
+    """Print only the result record on stdout."""
+    config: Path | None = None
+    """A TOML file of options. Those on the command line win."""
+
+    def show(self, record: R, summary: Callable[[R, Console], None], wrote: object = None) -> None:
+        if self.json:
+            print(record.model_dump_json(indent=2))
+            return
+        console = Console(highlight=False)
+        summary(record, console)
+        if wrote:
+            console.print(f"Wrote {wrote}", markup=False, emoji=False, soft_wrap=True)
+
+
+_PLAIN = Common()
+
+
+def _given(settings: Settings | None) -> dict[str, Any]:
+    return settings.model_dump(exclude_unset=True) if settings else {}
+
+
+@app.command(sort_key=1)
+def demo(
+    *,
+    out: Annotated[Path, Parameter(help="The run folder to write.")] = Path("runs/demo"),
+    overwrite: Overwrite = False,
+    common: Common = _PLAIN,
+    settings: Annotated[DemoSettings | None, _FLAT] = None,
+) -> None:
+    """Audit a small model on a built-in shifted task."""
+    from iclgauge.reports.terminal import print_audit
+
+    result = iclgauge.demo(out=out, overwrite=overwrite, **_given(settings))
+    common.show(result, print_audit, out / "report.html")
+
+
+@app.command(sort_key=2)
+def audit(
+    *source: Sources,
+    out: Annotated[Path, Parameter(help="The run folder to write.")],
+    target: Targets = None,
+    overwrite: Overwrite = False,
+    common: Common = _PLAIN,
+    settings: Annotated[AuditSettings | None, _FLAT] = None,
+) -> None:
+    """Train a learner, and measure how far it can be trusted on the target."""
+    from iclgauge.reports.terminal import print_audit
+
+    result = iclgauge.audit(source, target=target, out=out, overwrite=overwrite, **_given(settings))
+    common.show(result, print_audit, out / "report.html")
+
+
+@app.command(sort_key=3)
+def predict(
+    run: Run,
+    file: Annotated[Path, Parameter(help="The series to continue.")],
+    /,
+    *,
+    out: Annotated[Path, Parameter(help="The CSV file to write.")],
+    overwrite: Overwrite = False,
+    common: Common = _PLAIN,
+    settings: Annotated[PredictSettings | None, _FLAT] = None,
+) -> None:
+    """Forecast series with a run's model."""
+    from iclgauge.reports.prediction import print_prediction
+
+    result = iclgauge.predict(run, file, out=out, overwrite=overwrite, **_given(settings))
+    common.show(result, print_prediction, out)
+
+
+@app.command(sort_key=4)
+def stability(
+    *source: Sources,
+    out: Annotated[Path | None, Parameter(help="A folder for every sample's effect.")] = None,
+    target: Targets = None,
+    overwrite: Overwrite = False,
+    common: Common = _PLAIN,
+    settings: Annotated[StabilitySettings | None, _FLAT] = None,
+) -> None:
+    """Measure how much training hinges on single samples, and on which."""
+    from iclgauge.reports.terminal import print_stability
+
+    options = _given(settings)
+    result = iclgauge.stability(source, target=target, out=out, overwrite=overwrite, **options)
+    common.show(result, print_stability, out)
+
+
+@app.command(sort_key=6)
+def bounds(
+    run: Annotated[Path | None, Parameter(help="A finished audit to take settings from.")] = None,
+    /,
+    *,
+    common: Common = _PLAIN,
+    settings: Annotated[BoundsSettings | None, _FLAT] = None,
+) -> None:
+    """Evaluate the paper's theorems, as printed and in sound form."""
+    from iclgauge.reports.bounds import print_bounds
+
+    common.show(iclgauge.bounds(run, **_given(settings)), print_bounds)
+
+
+@app.command(sort_key=7)
+def probe(
+    run: Run,
+    /,
+    *,
+    common: Common = _PLAIN,
+    settings: Annotated[ProbeSettings | None, _FLAT] = None,
+) -> None:
+    """Measure the Lipschitz and curvature constants of a run's model."""
+    from iclgauge.reports.bounds import print_constants
+
+    common.show(iclgauge.probe(run, **_given(settings)), print_constants)
+
+
+@app.command(sort_key=8)
+def report(
+    run: Run,
+    /,
+    *,
+    seed: Annotated[int, Parameter(help="Has no effect: nothing here is random.")] = 0,
+    common: Common = _PLAIN,
+) -> None:
+    """Redraw a run's report from its record."""
+    from iclgauge.reports.terminal import print_audit
+
+    common.show(iclgauge.report(run), print_audit, run / "report.html")

@@ -1,0 +1,137 @@
+"""The audit: fit and choose, retrain, probe, and only then read the holdout."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from iclgauge import progress
+from iclgauge.certificates.certificate import best_possible
+from iclgauge.certificates.intervals import difference_interval
+from iclgauge.data.episodes import NumericEpisodes
+from iclgauge.measure.constants import measure_constants
+from iclgauge.measure.theory_check import check_theory
+from iclgauge.pipeline.advice import advise
+from iclgauge.pipeline.fit import Development, Fitted, fit
+from iclgauge.pipeline.holdout import Judged, judge
+from iclgauge.pipeline.inputs import Inputs
+from iclgauge.pipeline.setup import Setup, summarise
+from iclgauge.pipeline.shift import compare_candidates, tested_shift, weights_of
+from iclgauge.pipeline.stability import Retrained, retrain
+from iclgauge.records.audit import AuditResult
+from iclgauge.records.data import DataSummary, SplitSize
+from iclgauge.records.reweighting import Discrepancy
+from iclgauge.records.training import ModelSummary
+from iclgauge.settings.audit import AuditSettings
+
+
+@dataclass(frozen=True)
+class Audited:
+    """The record, and the arrays behind it that a run folder keeps."""
+
+    result: AuditResult
+    fitted: Fitted
+    retrained: Retrained
+    judged: Judged
+    validation: NumericEpisodes
+
+
+def run_audit(inputs: Inputs, setup: Setup, settings: AuditSettings) -> Audited:
+    splits = inputs.splits
+    no_weights = _why_no_weights(inputs, setup, settings)
+    adapt, validation = splits.adapt, splits.validation
+    if no_weights:
+        adapt, validation = adapt.take(slice(0)), validation.join(adapt)
+    data = _as_used(splits.summary, adapt, validation, setup, settings)
+    _announce(data, settings.delta)
+
+    development = Development(splits.train, adapt, validation, data.period, inputs.task)
+    fitted = fit(development, setup, settings, no_weights)
+    model, study = fitted.chosen.learner, fitted.chosen.study
+    most_steps = settings.twin_steps or settings.budget.twin_steps
+    retrained = retrain(model, study, validation, settings, most_steps)
+    with progress.task("Probing constants", 1):
+        constants = measure_constants(
+            model, validation, samples=settings.budget.probes, seed=settings.seed
+        )
+    advice = advise(fitted, retrained, validation, data)
+
+    judged = judge(
+        fitted, splits, validation, order_seed=settings.split_seed, assumption=data.assumption
+    )
+    test = tested_shift(fitted, splits, settings.seed)
+    not_measured = dict(retrained.not_measured)
+    if test is None:
+        not_measured["discrepancy.test"] = f"{model.name} exposes no features."
+    if study is None:
+        not_measured["training"] = "The learner was not trained here."
+    result = AuditResult(
+        data=data,
+        model=summarise(study) if study else ModelSummary(name=model.name),
+        risk=judged.risks,
+        baselines=judged.baselines,
+        context_control=judged.control,
+        certificate=judged.certificate,
+        horizon=judged.horizon,
+        decomposition=judged.decomposition,
+        discrepancy=Discrepancy(plug_in=judged.decomposition.shift, test=test),
+        stability=retrained.stability,
+        influence=retrained.influence,
+        demonstration_sensitivity=retrained.sensitivity,
+        reweighting=compare_candidates(fitted, splits, validation),
+        theory=check_theory(
+            constants,
+            discrepancy=judged.decomposition.shift.mean,
+            beta=retrained.stability.beta_max,
+            weights=weights_of(fitted.chosen, splits.train)[1],
+            cap=fitted.limits.cap,
+            delta=settings.delta,
+            observed_gap=difference_interval(judged.risks.target, judged.risks.train),
+            teacher_forced=[step.teacher_forced for step in judged.horizon.steps],
+            rollout=[step.rollout for step in judged.horizon.steps],
+        ),
+        training=fitted.curve,
+        forecasts=judged.forecasts,
+        advice=advice,
+        not_measured=not_measured,
+    )
+    return Audited(result, fitted, retrained, judged, validation)
+
+
+def _why_no_weights(inputs: Inputs, setup: Setup, settings: AuditSettings) -> str | None:
+    if settings.reweight == "off":
+        return "No weighting was tried: --reweight is off."
+    if setup.study is None or not setup.study.recipe.steps:
+        return "No weighting was tried: the learner was not trained here."
+    if inputs.task is None and inputs.splits.summary.target is None:
+        return "No weighting was tried: there is no separate target to weight toward."
+    if not len(inputs.splits.adapt):
+        return "No weighting was tried: the target has no adapt split."
+    return None
+
+
+def _as_used(
+    summary: DataSummary,
+    adapt: NumericEpisodes,
+    validation: NumericEpisodes,
+    setup: Setup,
+    settings: AuditSettings,
+) -> DataSummary:
+    sizes = {
+        name: SplitSize(units=len(np.unique(part.unit)), episodes=len(part))
+        for name, part in {"adapt": adapt, "validation": validation}.items()
+    }
+    assumption = summary.assumption
+    # A task's holdout is drawn afresh, but nothing here shows what a given model has seen.
+    if assumption and (setup.spec is None or settings.init is not None):
+        assumption += " The model that was given must never have been fitted to the holdout."
+    return summary.model_copy(update={"splits": summary.splits | sizes, "assumption": assumption})
+
+
+def _announce(data: DataSummary, delta: float) -> None:
+    units = {name: size.units for name, size in data.splits.items()}
+    listed = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in units.items())
+    progress.note(f"Units ({data.unit}): {listed}.")
+    progress.note(
+        f"With {units['holdout']:,} holdout units, the lowest possible certificate is "
+        f"{best_possible(units['holdout'], 1.0, delta):.1%} of the cap."
+    )

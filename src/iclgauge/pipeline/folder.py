@@ -1,0 +1,138 @@
+"""The run folder: its file names, who may write to it, and reading it back. Imports no torch."""
+
+import json
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from iclgauge.errors import InputError
+from iclgauge.files import write_atomically
+from iclgauge.records.audit import AuditResult
+from iclgauge.records.base import FORMAT_VERSION, Record
+from iclgauge.records.data import DataSummary
+from iclgauge.settings.base import Settings
+
+R = TypeVar("R", bound=Record)
+
+RESULT = "result.json"
+STABILITY = "stability.json"
+SETTINGS = "settings.json"
+MODEL = "model.json"
+WEIGHTS = "model.safetensors"
+INTERVALS = "intervals.safetensors"
+PROBES = "probes.safetensors"
+SAMPLES = "samples.csv"
+_LOCK = ".lock"
+
+
+def request(
+    command: str, data: DataSummary, settings: Settings, *, built_in: bool
+) -> dict[str, Any]:
+    """What was asked for. Two runs of a built-in model with equal requests give equal results."""
+    return {
+        "command": command,
+        **data.model_dump(include={"source", "target", "hashes"}),
+        "settings": settings.model_dump(mode="json"),
+        "built_in": built_in,
+    }
+
+
+@contextmanager
+def claimed(
+    out: str | Path | None, request: Mapping[str, Any], *, overwrite: bool
+) -> Iterator[Path | None]:
+    """Hold `out`, if given, for writing. It must be empty, or hold a run of the same request."""
+    if out is None:
+        yield None
+        return
+    run = Path(out)
+    try:
+        run.mkdir(parents=True, exist_ok=True)
+        occupied = any(path.name != _LOCK for path in run.iterdir())
+        # Nothing shows that a user's own learner is the one that made an earlier run.
+        repeated = request["built_in"] and _request_in(run) == request
+        if occupied and not (overwrite or repeated):
+            holding = "another run" if _request_in(run) else "other files"
+            raise InputError(f"{run} holds {holding}. Choose another --out, or add --overwrite.")
+        lock = FileLock(run / _LOCK)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another process is writing to {run}. Choose another --out.") from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot use {run} as a run folder: {error.strerror}. Choose another --out."
+        ) from error
+    try:
+        yield run
+    finally:
+        lock.release()
+
+
+def begin_writing(run: Path, request: Mapping[str, Any], resolved: Mapping[str, Any]) -> None:
+    """Drop what an earlier run left that this one might not replace, and record the settings."""
+    for name in (RESULT, STABILITY, MODEL, WEIGHTS, INTERVALS, PROBES, SAMPLES):
+        (run / name).unlink(missing_ok=True)
+    libraries = ("iclgauge", "torch", "numpy", "scipy", "polars")
+    versions = {"python": platform.python_version()} | {name: version(name) for name in libraries}
+    content = {"request": request, "resolved": resolved, "versions": versions}
+    write_atomically(run / SETTINGS, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def save_record(path: Path, record: Record) -> None:
+    write_atomically(path, record.model_dump_json(indent=2) + "\n")
+
+
+def load_result(run: Path) -> AuditResult:
+    path = run / RESULT
+    if not path.is_file():
+        raise InputError(f"{run} has no {RESULT}. Give the --out folder of a finished audit.")
+    written_as = load_json(path).get("format_version")
+    if isinstance(written_as, int) and written_as > FORMAT_VERSION:
+        raise InputError(
+            f"{run} has format version {written_as}, and this iclgauge reads up to "
+            f"{FORMAT_VERSION}. Upgrade iclgauge."
+        )
+    return load_record(path, AuditResult)
+
+
+def load_record(path: Path, kind: type[R]) -> R:
+    try:
+        return kind.model_validate(load_json(path))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise damaged(path, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from error
+
+
+def load_json(path: Path) -> dict[str, Any]:
+    content = read_bytes(path)
+    try:
+        loaded = json.loads(content)
+    except ValueError as error:
+        raise damaged(path, str(error)) from error
+    if not isinstance(loaded, dict):
+        raise damaged(path, "it holds no JSON object")
+    return loaded
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise damaged(path, str(error.strerror)) from error
+
+
+def damaged(path: Path, cause: str) -> InputError:
+    return InputError(f"Cannot read {path} ({cause}). Restore the file, or run the audit again.")
+
+
+def _request_in(run: Path) -> object:
+    try:
+        return load_json(run / SETTINGS).get("request")
+    except InputError:
+        return None

@@ -1,0 +1,96 @@
+"""A run's model and sample episodes, stored as safetensors."""
+
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from iclgauge.arrays import Floats
+from iclgauge.data.episodes import NumericEpisodes
+from iclgauge.errors import InputError
+from iclgauge.files import write_atomically
+from iclgauge.models.given import UserLearner, as_forecaster
+from iclgauge.models.learner import Forecaster
+from iclgauge.models.module import ModuleNetwork
+from iclgauge.models.network import NumericNetwork, Trained
+from iclgauge.models.spec import ModelSpec
+from iclgauge.pipeline import folder
+from iclgauge.records.data import DataSummary
+from iclgauge.training.hardware import find_device
+
+
+def save_arrays(path: Path, arrays: dict[str, Floats]) -> None:
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    write_atomically(path, safetensors.numpy.save(contiguous))
+
+
+def load_arrays(path: Path) -> dict[str, Floats]:
+    try:
+        return dict(safetensors.numpy.load(folder.read_bytes(path)))
+    except SafetensorError as error:
+        raise folder.damaged(path, str(error)) from error
+
+
+def save_weights(run: Path, learner: Trained[NumericEpisodes]) -> None:
+    weights = learner.network.layout.split(learner.theta.cpu())
+    save_arrays(run / folder.WEIGHTS, {name: each.numpy() for name, each in weights.items()})
+
+
+def load_weights(run: Path, network: NumericNetwork) -> Tensor:
+    weights = load_arrays(run / folder.WEIGHTS)
+    if {name: each.shape for name, each in weights.items()} != network.layout.shapes:
+        raise InputError(
+            f"The weights in {run / folder.WEIGHTS} do not fit {network.name}. "
+            "Give the kind of model that the run was made with."
+        )
+    return network.layout.join({name: torch.tensor(each) for name, each in weights.items()})
+
+
+def load_model(run: Path) -> tuple[ModelSpec, Tensor]:
+    """The description and parameters of a run's built-in model."""
+    name = folder.load_result(run).model.name
+    if not (run / folder.MODEL).exists():
+        raise InputError(
+            f"{run} holds no built-in model: it audited {name}. "
+            "From Python, pass that learner again as learner=."
+        )
+    spec = folder.load_record(run / folder.MODEL, ModelSpec)
+    return spec, load_weights(run, spec.build())
+
+
+def load_learner(run: Path, given: UserLearner | None, device: str) -> Forecaster:
+    """The run's model. A user's own code is never stored, so they pass it again as `given`."""
+    network: NumericNetwork
+    if given is None:
+        spec, theta = load_model(run)
+        network = spec.build()
+    elif (run / folder.MODEL).exists():
+        raise InputError(f"{run} holds its own model, which is the certified one: omit learner=.")
+    elif isinstance(given, torch.nn.Module):
+        network = ModuleNetwork(given)
+        theta = load_weights(run, network)
+    else:
+        return as_forecaster(given)
+    return network.trained(theta.to(find_device(device)))
+
+
+def load_probes(run: Path, summary: DataSummary) -> NumericEpisodes:
+    """The validation episodes that a run keeps, so that it can be probed without its data."""
+    arrays = load_arrays(run / folder.PROBES)
+    names = np.arange(len(arrays["values"])).astype(str)
+    is_task = summary.origin == "task"
+    return NumericEpisodes(
+        unit=names,
+        group=names,
+        label=names,
+        time=np.full(len(names), np.nan),
+        values=arrays["values"],
+        centre=arrays["centre"],
+        scale=arrays["scale"],
+        prompt_len=summary.context,
+        segment_len=summary.horizon + 1 if is_task else None,
+        reduction="sum" if is_task else "mean",
+    )

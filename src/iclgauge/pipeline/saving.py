@@ -1,0 +1,75 @@
+"""Writing an audit into its run folder."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from iclgauge.arrays import Floats
+from iclgauge.certificates.intervals import unit_means
+from iclgauge.data.episodes import Episodes, NumericEpisodes
+from iclgauge.data.tables import write_csv
+from iclgauge.models.network import Trained
+from iclgauge.models.spec import ModelSpec
+from iclgauge.pipeline import folder
+from iclgauge.pipeline.audit import Audited
+from iclgauge.pipeline.model_files import save_arrays, save_weights
+from iclgauge.records.certificate import HorizonStep
+
+_PROBES_KEPT = 256
+
+
+def save_audit(
+    run: Path,
+    audited: Audited,
+    holdout: NumericEpisodes,
+    spec: ModelSpec | None,
+    request: Mapping[str, Any],
+) -> None:
+    """`result.json` comes last, so a folder that has it is complete."""
+    result, chosen = audited.result, audited.fitted.chosen
+    resolved = {
+        "recipe": asdict(chosen.study.recipe) if chosen.study else None,
+        "limits": asdict(audited.fitted.limits),
+        "weighting": result.reweighting.chosen,
+    }
+    folder.begin_writing(run, request, resolved)
+    if spec is not None:
+        folder.save_record(run / folder.MODEL, spec)
+    if isinstance(chosen.learner, Trained):
+        save_weights(run, chosen.learner)
+    save_arrays(run / folder.INTERVALS, {"offsets": audited.judged.quantiles})
+    probes = audited.validation.at_most(_PROBES_KEPT)
+    save_arrays(
+        run / folder.PROBES,
+        {"values": probes.values, "centre": probes.centre, "scale": probes.scale},
+    )
+
+    steps = result.horizon.steps
+    write_csv(
+        run / "steps.csv",
+        {name: [getattr(step, name) for step in steps] for name in HorizonStep.model_fields},
+    )
+    scores, cap = audited.judged.scores, result.certificate.cap
+    losses = {
+        "teacher_forced": scores.teacher_forced.mean(axis=1),
+        "rollout": scores.rollout.mean(axis=1),
+        "rollout_clipped": np.minimum(scores.rollout, cap).mean(axis=1),
+    }
+    write_csv(run / "episodes.csv", {"unit": holdout.unit, **_keys(holdout), **losses})
+    units, counts = np.unique(holdout.unit, return_counts=True)
+    by_unit = {name: unit_means(each, holdout.unit) for name, each in losses.items()}
+    write_csv(run / "units.csv", {"unit": units, "episodes": counts, **by_unit})
+    if audited.retrained.screened:
+        save_effects(run / folder.SAMPLES, *audited.retrained.screened)
+    folder.save_record(run / folder.RESULT, result)
+
+
+def save_effects(path: Path, samples: Episodes, effects: Floats) -> None:
+    write_csv(path, {"index": np.arange(len(samples)), **_keys(samples), "screened": effects})
+
+
+def _keys(episodes: Episodes) -> dict[str, Any]:
+    return {"group": episodes.group, "label": episodes.label}

@@ -1,0 +1,58 @@
+"""The stage that retrains: twins, the all-sample screen, and swapped demonstrations."""
+
+from dataclasses import dataclass, field
+
+from iclgauge.arrays import Floats
+from iclgauge.data.episodes import NumericEpisodes
+from iclgauge.measure.influence import measure_influence, why_unscreenable
+from iclgauge.measure.risk import demonstration_sensitivity
+from iclgauge.measure.twins import measure_stability
+from iclgauge.models.learner import Learner
+from iclgauge.records.stability import DemonstrationSensitivity, Influence, Stability
+from iclgauge.settings.audit import StabilitySettings
+from iclgauge.training.study import Study
+
+_FEWEST_CONFIRMED = 8
+
+
+@dataclass
+class Retrained:
+    stability: Stability = field(default_factory=Stability)
+    influence: Influence | None = None
+    sensitivity: DemonstrationSensitivity | None = None
+    screened: tuple[NumericEpisodes, Floats] | None = None
+    """The samples that were screened, and the effect of each."""
+    not_measured: dict[str, str] = field(default_factory=dict)
+
+
+def retrain(
+    learner: Learner[NumericEpisodes],
+    study: Study[NumericEpisodes] | None,
+    validation: NumericEpisodes,
+    settings: StabilitySettings,
+    most_steps: int,
+) -> Retrained:
+    found = Retrained()
+    if validation.shots:
+        found.sensitivity = demonstration_sensitivity(learner, validation)
+    else:
+        found.not_measured["demonstration_sensitivity"] = "The prompts have no demonstrations."
+
+    twins = settings.budget.twins if settings.twins is None else settings.twins
+    if study is None or not study.recipe.steps or not twins:
+        why = "--twins 0 skips it." if not twins else "The learner was not trained here."
+        found.not_measured |= {"stability": why, "influence": why}
+        return found
+
+    study = study.within(most_steps)
+    seeds = settings.twin_seeds or settings.budget.twin_seeds
+    found.stability = measure_stability(study, validation, twins=twins, seeds=seeds)
+    if settings.screen == "off":
+        found.not_measured["influence"] = "--screen off skips it."
+    elif obstacle := why_unscreenable(study.network):
+        found.not_measured["influence"] = obstacle
+    else:
+        confirm = max(twins, _FEWEST_CONFIRMED)
+        screened = measure_influence(study, validation, settings.screen, confirm)
+        found.influence, found.screened = screened.record, (study.train, screened.effects)
+    return found

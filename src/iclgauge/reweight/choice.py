@@ -1,0 +1,50 @@
+"""The choice among trained candidates, on validation data alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+
+from iclgauge.arrays import Floats
+from iclgauge.data.episodes import Episodes
+from iclgauge.measure.risk import gain
+from iclgauge.models.learner import Learner
+from iclgauge.models.network import E
+from iclgauge.records.base import Interval
+from iclgauge.training.study import Study
+
+UNIFORM = "uniform"
+
+
+@dataclass(frozen=True)
+class Trial(Generic[E]):
+    """A learner that the audit might certify."""
+
+    description: str
+    learner: Learner[E]
+    study: Study[E] | None
+    """How it was trained; None for a learner that came trained."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    reason: str
+    gains: dict[str, Interval]
+    """Over uniform, with intervals that hold for all candidates together."""
+
+
+def choose(losses: Mapping[str, Floats], validation: Episodes) -> Choice:
+    """Leave uniform only for a candidate whose paired gain is surely positive.
+
+    The intervals are widened for the number of candidates, so that if none is better, one is
+    chosen in about 2.5% of audits at most.
+    """
+    level = 1 - 0.05 / max(len(losses) - 1, 1)
+    gains = {name: gain(losses[UNIFORM], each, validation, level) for name, each in losses.items()}
+    proven = [name for name, interval in gains.items() if interval.surely_positive]
+    if not proven:
+        return Choice(UNIFORM, "No weighting was clearly better on validation data.", gains)
+    best = proven[int(np.argmax([gains[name].mean for name in proven]))]
+    return Choice(best, "It had the largest clear gain over uniform on validation data.", gains)
