@@ -288,6 +288,7 @@ def audit_fields(length=24):
                 "seasonal": interval(1.12, 0.09),
                 "ridge": interval(0.98, 0.08),
             },
+            "interval_coverage": {80: 0.78, 95: 0.93},
             "worst": [
                 {"series": "H130", "rollout": 1.92, "mase": 2.8},
                 {"series": "H57", "rollout": 1.21, "mase": None},
@@ -331,7 +332,7 @@ def bare_audit():
             "stability": {},
             "discrepancy.test": None,
             "reweighting.chosen": "uniform",
-            "reweighting.reason": "--reweight is off",
+            "reweighting.reason": "No weighting was tried: --reweight is off.",
             "reweighting.candidates": {"uniform": candidate("Equal weights", 0, 16_000)},
             "reweighting.groups": [],
             "reweighting.groups_of": None,
@@ -343,3 +344,55 @@ def bare_audit():
         },
         length=1,
     )
+
+
+HOSTILE = "<script>alert(1)</script> $x^{$ [red]a[/b] \x1b[2J\u202e :smile: {{ 7*7 }}"
+LONG_NAME = "東京電力_" + "x" * 300
+
+
+def troubled_audit():
+    """Few units, a losing model, exploding values and names that try to be markup."""
+    no_ends = {"mean": 0.11, "low": None, "high": None}
+    changes = {
+        "data.source": HOSTILE,
+        "data.target": LONG_NAME,
+        "data.variables": [HOSTILE, LONG_NAME],
+        "data.notes": [HOSTILE],
+        "data.noise_floor": 0.02,
+        "model.name": HOSTILE,
+        "baselines.bayes": baseline("Knows the target's law", 0.03, 0.1),
+        "baselines.ridge": baseline(HOSTILE, 0.05, 1e30),
+        "baselines.ridge_in_context.target": no_ends,
+        "baselines.ridge_in_context.target_gain": {**no_ends, "mean": 0.044},
+        "certificate.units": 3,
+        "certificate.risk_upper": 2.1,
+        "certificate.share_clipped": 0.21,
+        "certificate.assumption": HOSTILE,
+        "horizon.safe": 0,
+        "training.points.3.validation": 1e30,
+        "stability.over_steps.0.beta_mean": 0,
+        "influence.ranked_by": "twins",
+        "influence.agreement": None,
+        "influence.confirmed.0.screened": -1e30,
+        "influence.confirmed.1.exact": 0.2,
+        "influence.helpful.0.group": HOSTILE,
+        "influence.harmful.0.label": LONG_NAME,
+        "reweighting.groups": [
+            {"group": "$x^{$ <b>", "before": 0.5, "after": 0.999999},
+            {"group": LONG_NAME, "before": 0.5, "after": 1e-6},
+        ],
+        "discrepancy.test.warnings": ["Source and target do not overlap."],
+        "theory.constants.smoothness": None,
+        "theory.constants.not_measured": {"smoothness": "The model has no second derivatives."},
+        "theory.gap.stability": None,
+        "theory.gap.total": 0.192,
+        "theory.rollout.from_largest_gains.23": None,
+        "forecasts.examples.0.group": HOSTILE,
+        "forecasts.examples.2.rollout": [600 + (-20.0) ** step for step in range(24)],
+        "forecasts.worst.0.series": LONG_NAME,
+        "advice": [HOSTILE],
+    }
+    for step in range(24):
+        changes |= {f"horizon.steps.{step}.{bound}": 2.1 for bound in ("upper", "band")}
+        changes[f"horizon.steps.{step}.rollout"] = 0.066 * 20.0 ** max(step - 8, 0)
+    return audit(changes)

@@ -18,6 +18,7 @@ from iclgauge.reports.wording import (
 )
 
 _LARGE_SHARE_CLIPPED = 0.05
+_NOT_UNSAFE = 'That does not mean "unsafe".'
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,17 @@ def _too_few_units(result: AuditResult) -> Iterator[Alert]:
     tolerance = upper_bound(horizon.tolerance)
     observed = f"The clipped error observed at step {step.step} is {number(step.rollout_clipped)}"
     if units < horizon.units_needed:
-        side = "within" if step.rollout_clipped <= horizon.tolerance else "above"
+        within = step.rollout_clipped <= horizon.tolerance
+        reading = _NOT_UNSAFE if within else "The observed error is above the tolerance too."
         yield Alert(
             f"Too few {plural(unit)} to certify any step: {units:,} held out, "
-            f'at least {horizon.units_needed:,} needed. This is not "unsafe".',
+            f"{horizon.units_needed:,} needed. {reading}",
             f"Even a perfect model could not be certified at a tolerance of {tolerance}. "
-            f"{observed}, {side} that tolerance.",
+            f"{observed}.",
         )
     else:
         yield Alert(
-            f'Too few {plural(unit)} ({units:,}) to certify step {step.step}. This is not "unsafe".',
+            f"Too few {plural(unit)} ({units:,}) to certify step {step.step}. {_NOT_UNSAFE}",
             f"{observed}, within the tolerance of {tolerance}, but with {count(units, unit)} "
             f"its bound is {upper_bound(step.upper)}.",
         )
@@ -109,7 +111,7 @@ def _assumption(result: AuditResult) -> Iterator[Alert]:
     if certificate.kind != "conditional":
         return
     assumption = certificate.assumption or result.data.assumption or "an unrecorded assumption"
-    detail = "If this does not hold, neither do the error bound and the safe horizon."
+    detail = "The error bound and the safe horizon both rest on this."
     correlations = {
         "across series": certificate.loss_correlation,
         "between neighbouring time blocks": certificate.block_correlation,

@@ -66,7 +66,7 @@ def _context(result: AuditResult) -> Answer:
     elif "behind" in standings:
         headline = f"Yes ({errors}), but a baseline does better."
     elif "unclear" in standings:
-        headline = f"Yes ({errors}), but with no clear lead on baselines."
+        headline = f"Yes ({errors}), but not clearly ahead of all baselines."
     else:
         headline = f"Yes ({errors}){', and it beats every baseline' if standings else ''}."
 
@@ -114,7 +114,7 @@ def _horizon(result: AuditResult) -> Answer:
     else:
         step = horizon.steps[horizon.safe]
         if horizon.too_few_units:
-            headline += f"; too few {plural(result.data.unit)} to say more"
+            headline += f"; too few {plural(result.data.unit)} for step {step.step}"
         detail.append(
             f"At step {step.step} the observed clipped error is {number(step.rollout_clipped)} "
             f"and its bound is {upper_bound(step.upper)}."
@@ -147,12 +147,12 @@ def stability_answer(result: AuditResult | StabilityResult) -> Answer:
         reason = why_absent(result.not_measured, "stability")
         return Answer(f"Not measured: {reason}", hinges, kind=None)
     headline = (
-        f"One sample moves a loss by {number(stability.beta_mean)} on average, "
+        f"One training sample moves losses by {number(stability.beta_mean)} on average, "
         f"{number(stability.beta_max)} at the worst seen"
         f"{' (shortened twins)' if stability.shortened else ''}."
     )
     detail = (
-        f"These are lower estimates of beta, from retraining with one sample replaced "
+        "Beta's mean and maximum, as lower estimates, from retraining with one sample replaced "
         f"({count(stability.twins, 'twin')})."
     )
     return Answer(headline, f"{detail} {hinges}".strip())
@@ -216,14 +216,14 @@ def _reweighting(result: AuditResult) -> Answer:
     reason = sentence(reweighting.reason)
     tried = {name: found for name, found in reweighting.candidates.items() if name != "uniform"}
     if not tried:
-        return Answer(f"Not tried: {reason}", "", kind=None)
+        return Answer(reason, "", kind=None)
     if reweighting.chosen == "uniform":
         name, best = max(tried.items(), key=lambda item: item[1].validation_gain.mean)
         return Answer(
             f"No, uniform was kept. Best validation gain: {with_ends(best.validation_gain)}.",
-            f"That was {spaced(name)}, out of {count(len(tried), 'candidate')}. {reason}",
+            f'That was "{spaced(name)}", out of {count(len(tried), "candidate")}. {reason}',
         )
-    name, gain = spaced(reweighting.chosen), tried[reweighting.chosen].target_gain
+    name, gain = f'"{spaced(reweighting.chosen)}"', tried[reweighting.chosen].target_gain
     headline = {
         "ahead": f"Yes: {name} lowers holdout error by {with_ends(gain)}.",
         "unclear": f"Unconfirmed: {name} was chosen; holdout gain {with_ends(gain)}.",

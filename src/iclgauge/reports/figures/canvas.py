@@ -7,9 +7,11 @@ from statistics import median_low
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import XAxis, YAxis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.scale import SymmetricalLogScale
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from iclgauge.reports.wording import number, printable, shortened
@@ -21,14 +23,13 @@ INK, GREY, RULE = "#1c2733", "#5b6875", "#e6eaee"
 
 # Narrow, so that 10-point text stays legible when a figure is scaled to a phone.
 _WIDTH_INCHES = 5.0
-_DPI = 180
+_DPI = 160
 _LOG_SPAN = 30
 _LINE_REACH = 1000
 
 
 def new_axes(height: float = 3.2) -> Axes:
     figure = Figure((_WIDTH_INCHES, height), dpi=_DPI, facecolor="white", layout="constrained")
-    FigureCanvasAgg(figure)
     axes = figure.add_subplot(facecolor="white", axisbelow=True)
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_color(PALE_GREY)
@@ -51,13 +52,9 @@ def step_axes(x_label: str, y_label: str) -> Axes:
 
 def _tick(value: float, _position: int) -> str:
     # Ticks can be close together relative to their size, so three figures would not do.
-    return f"{value:,.9g}" if 1 <= abs(value) < 1e6 else _short_tick(value)
-
-
-def _short_tick(value: float) -> str:
     brief = number(value)
     exact = np.isclose(float(brief.replace(",", "")), value, rtol=1e-9, atol=0)
-    return brief if exact else f"{value:.7g}"
+    return brief if exact else f"{value:,.9g}"
 
 
 def add_legend(axes: Axes, columns: int = 2) -> None:
@@ -74,9 +71,9 @@ def add_legend(axes: Axes, columns: int = 2) -> None:
 
 
 def to_png(axes: Axes) -> bytes:
-    figure, buffer = axes.get_figure(root=True), io.BytesIO()
-    assert figure is not None
-    figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": None})
+    buffer = io.BytesIO()
+    # `savefig` would draw everything twice, and heed the user's own export settings.
+    FigureCanvasAgg(axes.figure.figure).print_png(buffer, metadata={"Software": None})
     return buffer.getvalue()
 
 
@@ -101,6 +98,22 @@ def limits(values: Iterable[float], reach: float) -> tuple[float, float]:
     low, high = min(kept), max(kept)
     margin = 0.06 * (high - low)
     return (low - margin if low < 0 else 0.0, high + margin) if margin else (0.0, 1.0)
+
+
+def compress_outliers(axis: XAxis | YAxis, values: Sequence[float]) -> None:
+    """Give signed `values` a symmetric log scale if a few of them would crowd out the rest."""
+    typical, largest = typical_size(values), max(map(abs, values))
+    if largest <= _LOG_SPAN * typical:
+        return
+    linear = 10.0 ** np.ceil(np.log10(typical))
+    decades = np.ceil(np.log10(largest / linear))
+    scale = SymmetricalLogScale(axis, linthresh=linear, linscale=max(1, decades / 2))
+    axis.axes.set(**{f"{axis.axis_name}scale": scale})
+    ticks = np.array([linear, linear * 10**decades])
+    axis.set_ticks([*-ticks, 0, *ticks])
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(_tick))
+    axis.set_label_text(f"{axis.get_label_text()} (log scale)")
 
 
 @dataclass(frozen=True)

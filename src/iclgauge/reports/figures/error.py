@@ -99,7 +99,7 @@ def example(forecast: Example) -> Axes:
     """The scale follows the true values; the caption, not the figure, carries users' names."""
     axes = canvas.step_axes("Steps from the forecast's start", "")
     ahead = range(1, len(forecast.actual) + 1)
-    context = forecast.context[-max(3 * len(ahead), 24) :]
+    context = forecast.context[-max(2 * len(ahead), 12) :]
     truth = [*context, *forecast.actual]
     spread = max(truth) - min(truth) or abs(truth[0]) or 1.0
     plausible = [

@@ -56,16 +56,20 @@ def screen_against_twins(influence: Influence) -> Axes:
     axes = canvas.new_axes()
     axes.set(xlabel="Effect predicted by the screen", ylabel="Effect after retraining")
     axes.grid(color=canvas.RULE)
+    axes.locator_params(axis="x", nbins=4)
     pairs = [(one.screened, one.exact) for one in influence.confirmed if one.exact is not None]
     screened, exact = zip(*pairs, strict=True)
     axes.plot(screened, exact, "o", color=canvas.BLUE, ms=5, alpha=0.8, label="A retrained sample")
+    for axis, effects in [(axes.xaxis, screened), (axes.yaxis, exact)]:
+        canvas.compress_outliers(axis, effects)
     # The axes are scaled separately, since a failed screen can be wrong by orders of magnitude.
     x_range, y_range = axes.get_xlim(), axes.get_ylim()
     shared = [max(x_range[0], y_range[0]), min(x_range[1], y_range[1])]
     if shared[0] < shared[1]:
-        axes.plot(shared, shared, "--", color=canvas.GREY, lw=1, label="Perfect agreement")
+        diagonal = sorted({*shared, *screened, *exact})  # Enough points to bend with the scale.
+        diagonal = [value for value in diagonal if shared[0] <= value <= shared[1]]
+        axes.plot(diagonal, diagonal, "--", color=canvas.GREY, lw=1, label="Perfect agreement")
     axes.set(xlim=x_range, ylim=y_range)
-    axes.locator_params(axis="x", nbins=4)
     canvas.add_legend(axes)
     return axes
 
