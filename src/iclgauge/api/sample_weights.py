@@ -14,6 +14,10 @@ from iclgauge.reweight.eq5 import Share, eq5_from_target
 from iclgauge.reweight.rivals import Classifier, Uniform
 from iclgauge.reweight.weighting import Shift
 
+# A ridge pilot is crude: the head that suits the target can lie several typical errors from it.
+_REACH = 4.0
+_MISSING = ("nan", "None", "<NA>", "NaT")
+
 
 def sample_weights(
     source_features: ArrayLike,
@@ -65,15 +69,15 @@ def sample_weights(
     _check_rows(y, n, "source")
 
     if target_responses is None:
-        # Residuals cannot be compared, but the source's still give the radius its units.
-        radius = HeadBall.around(HeadInputs(X[:, None], _pilot_residuals(X, y))).radius
-        residuals = np.full((n + m, 1, 1), radius)
+        # Residuals cannot be compared, so every row gets the source's typical one.
+        typical = HeadBall.around(HeadInputs(X[:, None], _pilot_residuals(X, y))).radius
+        residuals = np.full((n + m, 1, 1), typical)
     else:
         # A pilot fitted to the source alone would fit the target worse even with no shift.
         residuals = _pilot_residuals(np.vstack([X, X_target]), np.vstack([y, y_target]))
     source = HeadInputs(X[:, None], residuals[:n])
     target = HeadInputs(X_target[:, None], residuals[n:])
-    ball = HeadBall.between(source, target)
+    ball = HeadBall.between(source, target, reach=_REACH)
     shift = Shift(
         source,
         target,
@@ -138,6 +142,8 @@ def _pair(source: ArrayLike, target: ArrayLike, what: str) -> tuple[Floats, Floa
 def _table(values: ArrayLike, name: str) -> Floats:
     """[row, column] finite numbers; a vector is one column."""
     try:
+        if np.iscomplexobj(values):
+            raise TypeError("it holds complex numbers")
         table = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(
@@ -166,6 +172,12 @@ def _check_rows(responses: Floats, rows: int, side: str) -> None:
 
 
 def _labels(values: ArrayLike, rows: int, name: str) -> Names | Ints:
-    labels = np.asarray(values).astype(str)
+    given = np.asarray(values)
+    labels = given.astype(str)
     codes_of(labels, rows, name)
+    is_text = np.array([isinstance(label, str) for label in given])
+    if (missing := np.flatnonzero(np.isin(labels, _MISSING) & ~is_text)).size:
+        raise InputError(
+            f"{name} has no label at row {missing[0]} (counting from 0). Label every row."
+        )
     return labels

@@ -27,7 +27,7 @@ from iclgauge.theory.trust_region import Maximum, maximise_quadratic
 SIGNIFICANCE = 0.05
 
 _UNITS_AT_ONCE = 512
-_TAMED_FROM = 0.75  # the quantile of size above which an episode is shrunk, in the test
+_TAMED_FROM = 0.9  # the quantile of size above which an episode is shrunk, in the test
 
 
 def worst_head(difference: Floats, width: int) -> Maximum:
@@ -69,8 +69,8 @@ def shift_test(
 
     Each unit counts once, however many episodes it has. The ball is fitted to the pooled units
     without their labels, so the level is exact, provided that the pilot saw neither sample or
-    treated both alike. The statistic is the supremum after shrinking the largest episodes:
-    otherwise a few wild ones would decide every permutation.
+    treated both alike. With many features the supremum is mostly noise, so the statistic is the
+    most extreme of it and three plainer gaps, after shrinking the largest episodes.
     """
     if permutations < 1:
         raise InputError(f"permutations is {permutations}. Give 1 or more; the default is 499.")
@@ -89,9 +89,16 @@ def shift_test(
     _tame(lifted, mass, ball.width)
     in_target = np.tile(np.arange(n + m) >= n, (permutations + 1, 1))
     np.random.default_rng(seed).permuted(in_target[1:], axis=1, out=in_target[1:])
-    gaps = _relabelled_gaps(lifted, members_of(codes), in_target, ball.width)
+    gaps = np.column_stack(
+        [
+            _moment_gaps(lifted, members_of(codes), in_target, ball.width),
+            _rank_gaps(np.bincount(codes, pooled.losses) / sizes, in_target),
+        ]
+    )
+    # Standardising over every labelling, the true one included, keeps the test exact.
+    extremes = ((gaps - gaps.mean(axis=0)) / (gaps.std(axis=0) + 1e-6)).max(axis=1)
     # Ties count against rejecting, and rounding must not break them.
-    p_value = float(np.mean(gaps >= gaps[0] * (1 - 1e-9) - 1e-12))
+    p_value = float(np.mean(extremes >= extremes[0] - 1e-6))
 
     overlap = classify_domains(source, target, source_units, target_units, seed=seed).overlap
     return ShiftTest(
@@ -115,17 +122,30 @@ def _tame(lifted: Floats, mass: Floats, width: int) -> None:
             block *= np.sqrt(limit / np.maximum(size, limit))[:, None, None]
 
 
-def _relabelled_gaps(
+def _moment_gaps(
     lifted: Floats, members: list[Ints], in_target: NDArray[np.bool_], width: int
 ) -> Floats:
-    """The supremum for each row of `in_target`, which is [labelling, unit]."""
+    """[labelling, gap] for `in_target`, which is [labelling, unit]."""
     size, m = lifted.shape[2], int(in_target[0].sum())
     differences = np.zeros((len(in_target), size * (size + 1) // 2))
     for start in range(0, len(members), _UNITS_AT_ONCE):
         part = slice(start, start + _UNITS_AT_ONCE)
         signed = np.where(in_target[:, part], 1 / m, -1 / (len(members) - m))
         differences += signed @ packed_moments(lifted, members[part])
-    return np.array([largest_gap(unpacked(row, size), width) for row in differences])
+    return np.array([_gaps(unpacked(row, size), width) for row in differences])
+
+
+def _gaps(difference: Floats, width: int) -> tuple[float, float, float]:
+    """The supremum, and the gaps in the features' size and in their mean."""
+    A = difference[:width, :width]
+    return largest_gap(difference, width), abs(np.trace(A)), float(np.linalg.norm(A[0]))
+
+
+def _rank_gaps(unit_losses: Floats, in_target: NDArray[np.bool_]) -> Floats:
+    """[labelling]: the size of Wilcoxon's rank sum for the pilot's loss."""
+    _, level, counts = np.unique(unit_losses, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2)[level]
+    return np.abs([(ranks - ranks.mean()) @ chosen for chosen in in_target])
 
 
 def _design_warnings(source_sizes: Ints, target_sizes: Ints, permutations: int) -> list[str]:

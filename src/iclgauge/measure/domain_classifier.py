@@ -51,7 +51,7 @@ def classify_domains(
         codes_of(source_units, n, "source_units").max(),
         codes_of(target_units, len(target), "target_units").max(),
     )
-    X = _summaries(source, target)
+    X = _summaries(source.join(target))
     y = np.where(np.arange(len(X)) < n, -1.0, 1.0)
     best, least = np.zeros(len(X)), np.log(2)
     if units == 0:
@@ -97,23 +97,25 @@ def fit_logistic(X: Floats, y: Floats, mass: Floats, penalty: float, start: Floa
     return np.asarray(minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x)
 
 
-def _summaries(source: HeadInputs, target: HeadInputs) -> Floats:
-    """[episode, summary]: a constant, then the mean and size of each feature, and overall sizes."""
-    ball = HeadBall.between(source, target)
-    sides = []
-    for side in source, target:
-        lifted = ball.lift(side)
-        phi = lifted[:, :, 1 : ball.width]
-        squares = np.einsum("esk,esk->ek", phi, phi) / phi.shape[1]
-        # Logarithms, because sizes span orders of magnitude.
-        error = np.log(side.losses / ball.radius**2 + 0.01)
-        sizes = np.column_stack([np.log1p(squares.sum(axis=1)), error, error**2])
-        sides.append(np.hstack([phi.mean(axis=1), np.log1p(squares), sizes]))
-    centre = sum(side.mean(axis=0) for side in sides) / 2
-    spread = np.sqrt(sum(np.square(side - centre).mean(axis=0) for side in sides) / 2)
-    X = (np.vstack(sides) - centre) / np.where(spread > 1e-9, spread, np.inf)
-    X[:, -3:] *= _SIZE_EMPHASIS
-    return np.column_stack([np.ones(len(X)), X])
+def _summaries(pooled: HeadInputs) -> Floats:
+    """[episode, summary]: a constant, mean features and residuals, feature sizes, overall sizes.
+
+    No label is used: whitening that favoured the target's episodes would give them away.
+    """
+    ball = HeadBall.around(pooled)
+    lifted = ball.lift(pooled)
+    phi = lifted[:, :, 1 : ball.width]
+    squares = np.einsum("esk,esk->ek", phi, phi) / phi.shape[1]
+    # Logarithms, because sizes span orders of magnitude.
+    bias = np.arcsinh(lifted[:, :, ball.width :].mean(axis=1))
+    error = np.log(pooled.losses / ball.radius**2 + 0.01)
+    sizes = np.log1p(squares.sum(axis=1)), error, error**2
+    X = np.column_stack([np.ones(len(pooled)), phi.mean(axis=1), bias, np.log1p(squares), *sizes])
+    spread = X[:, 1:].std(axis=0)
+    X[:, 1:] -= X[:, 1:].mean(axis=0)
+    X[:, 1:] /= np.where(spread > 1e-9, spread, np.inf)
+    X[:, -len(sizes) :] *= _SIZE_EMPHASIS
+    return X
 
 
 def _folds(source_units: Names | Ints, target_units: Names | Ints, count: int, seed: int) -> Ints:

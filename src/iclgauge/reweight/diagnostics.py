@@ -6,6 +6,8 @@ from iclgauge.arrays import Floats
 from iclgauge.records.weights import Eq5Solve
 
 _FEW_SHARE = 0.05
+_DOMINANT_SHARE = 0.02  # of the total weight
+_DOMINANT_MULTIPLE = 10  # of the uniform weight
 
 
 def effective_size(weights: Floats) -> float:
@@ -18,10 +20,11 @@ def effective_size(weights: Floats) -> float:
 
 
 def concentration_warnings(weights: Floats) -> list[str]:
-    """A warning if half of the weight lies on 5% of the samples or fewer."""
+    """A warning if half of the weight lies on few samples, or one sample dominates."""
     shares = np.sort(weights)[::-1] / weights.sum()
     heavy = int(np.searchsorted(np.cumsum(shares), 0.5)) + 1
-    if heavy > _FEW_SHARE * len(shares):
+    dominant = shares[0] > max(_DOMINANT_SHARE, _DOMINANT_MULTIPLE / len(shares))
+    if heavy > _FEW_SHARE * len(shares) and not dominant:
         return []
     return [
         f"Half of the weight lies on {heavy:,} of {len(shares):,} samples: the effective size is "

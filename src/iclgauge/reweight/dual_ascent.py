@@ -88,9 +88,11 @@ class _Finished(Exception):
 def ascend(problem: Eq5Problem, tolerance: float, max_evaluations: int) -> tuple[Iterate, int]:
     """The iterate with the smallest gap, and how many were tried."""
     mixture = problem.mixture
-    point = mixture.start(problem.difference(problem.source.mean(problem.prior)))
-    best: Iterate | None = None
-    evaluations = 0
+    size = len(problem.target_moments)
+    unmoved, difference, _ = problem.respond(np.zeros((size, size)))
+    # Only with both signs can a mixture cancel to zero, which makes this iterate's gap a true one.
+    best = unmoved if len(mixture.signs) == 2 else None
+    point, evaluations = mixture.start(difference), 1
 
     def negative_dual(point: Floats) -> tuple[float, Floats]:
         nonlocal best, evaluations
@@ -102,11 +104,12 @@ def ascend(problem: Eq5Problem, tolerance: float, max_evaluations: int) -> tuple
             raise _Finished
         return -dual, -mixture.gradient(point, difference)
 
-    options = {"maxcor": 20, "ftol": 0, "gtol": 0, "maxls": 40}
+    options = {"maxcor": 40, "ftol": 0, "gtol": 0, "maxls": 40}
     with suppress(_Finished):
         while True:
             point *= _START_NORM / np.linalg.norm(point)
             point = minimize(negative_dual, point, jac=True, method="L-BFGS-B", options=options).x
+            # L-BFGS stops short only at a saddle or a failed line search: nudge it and go on.
             point += np.random.default_rng(evaluations).normal(size=len(point)) * 1e-3
     assert best is not None
     return best, evaluations

@@ -77,7 +77,7 @@ def eq5_from_target(
     ties: Names | Ints | None = None,
     ball: HeadBall | None = None,
     tolerance: float = 0.01,
-    max_evaluations: int = 2000,
+    max_evaluations: int = 3000,
 ) -> Weighting:
     """The gap is |mean target loss - q-weighted source loss|, and v is `prior` (or uniform).
 
@@ -99,7 +99,7 @@ def eq5_given(
     ties: Names | Ints | None = None,
     ball: HeadBall | None = None,
     tolerance: float = 0.01,
-    max_evaluations: int = 2000,
+    max_evaluations: int = 3000,
 ) -> Weighting:
     """The gap is v-weighted minus q-weighted source loss, as the paper prints it.
 
