@@ -184,16 +184,16 @@ def draw_bars(bars: Sequence[Bar], x_label: str, reach: float, rows: int = 0) ->
     axes.set_xlabel(x_label)
     axes.grid(axis="x", color=RULE)
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    points = [point for bar in bars for point in (bar.start + bar.length, bar.low, bar.high)]
+    ends = [bar.start + bar.length for bar in bars]
+    whiskers = [point for bar in bars for point in (bar.low, bar.high) if point is not None]
     # A bar that runs off the scale needs room to show its direction.
-    stubs = [np.sign(point) * reach / 10 for point in points if point and abs(point) > reach]
-    low, high = limits([*(point for point in points if point is not None), *stubs], reach)
+    stubs = [np.sign(end) * reach / 10 for end in ends if abs(end) > reach]
+    low, high = limits([*ends, *whiskers, *stubs], reach)
 
     def visible(point: float) -> float:
         return min(max(point, low), high)
 
-    for row, bar in enumerate(bars):
-        end = bar.start + bar.length
+    for row, (bar, end) in enumerate(zip(bars, ends, strict=True)):
         start = visible(bar.start)
         axes.barh(row, visible(end) - start, left=start, height=0.62, color=bar.colour)
         if visible(end) != end:
