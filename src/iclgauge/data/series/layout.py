@@ -1,0 +1,191 @@
+"""Which columns of a table name the series, give the time and hold the values."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from iclgauge.data.series.calendar import Moments
+from iclgauge.data.tables import Table, parse_times
+from iclgauge.data.tables.cells import listed
+from iclgauge.errors import InputError
+from iclgauge.records.data import SeriesLayout
+from iclgauge.settings.data import LayoutSettings
+
+STEP_HEADERS = re.compile(
+    r"t|ds|date|(time_?)?(step|stamp|idx|index)?|period|year|month|week|day|hour"
+)
+SERIES_HEADERS = re.compile(r"(.*_)?(id|series)|name|item|store|shop|sku|station|sensor|unit|group")
+CALENDAR_HEADERS = re.compile(
+    r"year|yr|quarter|month|week|day|hour|hr|minute|second|weekday|dow|doy|date|time|timestamp"
+    r"|(day|week|month|hour)_?of_?(day|week|month|year)|(is_?)?weekend|index|unnamed_0"
+)
+DATE_FIELDS = ("year", "month", "day", "hour", "minute")
+
+
+def infer_layout(
+    table: Table, settings: LayoutSettings, like: SeriesLayout | None, reserved: str | None
+) -> tuple[SeriesLayout, list[str]]:
+    """The layout, and notes on it. Options come first, then the columns of `like`, then inference.
+
+    The `reserved` column selects the target, so it is never taken for values.
+    """
+    series = settings.series and table.find(settings.series, "--series")
+    time = settings.time and table.find(settings.time, "--time")
+    values = _named_values(table, settings.values)
+    shape = settings.layout
+    if like is not None:
+        series = series or _if_present(table, like.series)
+        time = time or _if_present(table, like.time)
+        if like.values and set(like.values) <= set(table.columns):
+            values = values or like.values
+            shape = shape or like.shape
+        elif like.shape == "wide-rows" and series and not time and not values:
+            shape = shape or (like.shape if len(table.columns) > 2 else None)
+    if series and series == time:
+        raise InputError(f"--series and --time both name {series!r}. Give different columns.")
+    if clash := [column for column in values if column in (series, time)]:
+        raise InputError(f"--values includes {clash[0]!r}, the series or time column. Remove it.")
+
+    free = [column for column in table.columns if column not in (series, time, *values)]
+    if shape != "wide-rows" and not time:
+        time = _time_column(table, free)
+    if shape != "wide-columns" and not series:
+        series = _series_column(table, [column for column in free if column != time], time)
+    free = [column for column in free if column not in (series, time, reserved)]
+    numeric = values or [column for column in free if table.kind(column) in ("number", "empty")]
+    if not any(table.kind(column) != "empty" for column in numeric):
+        raise InputError(
+            f"{table.name} has no column of numbers to forecast among {listed(table.columns)}. "
+            "Name the columns with --series, --time and --values."
+        )
+    if shape is None:
+        timed = bool(time) or bool(date_fields(table))
+        if not timed and not values and _series_in_rows(table, series, numeric):
+            shape = "wide-rows"
+        else:
+            several = len(_measurements(table, numeric, sparse=True)) > 1
+            shape = "wide-columns" if several and not series and not values else "long"
+    if shape == "wide-rows":
+        time = None
+    elif shape == "wide-columns":
+        series = None
+    if not values:
+        values = numeric if shape == "wide-rows" else _measurements(table, numeric, shape != "long")
+    layout = SeriesLayout(shape=shape, series=series or None, time=time or None, values=values)
+    unused = [] if settings.values or like else [c for c in free if c not in values]
+    if not layout.time:
+        unused = [column for column in unused if column not in date_fields(table)]
+    return layout, _described(table, layout, unused)
+
+
+def date_fields(table: Table) -> list[str]:
+    """Columns year, month and so on, where together they spell a date."""
+    headers = {_key(column): column for column in table.columns}
+    fields = []
+    for name in DATE_FIELDS:
+        if name not in headers or table.kind(headers[name]) != "number":
+            break
+        fields.append(headers[name])
+    return fields if len(fields) > 1 else []
+
+
+def header_times(table: Table, columns: Sequence[str], settings: LayoutSettings) -> Moments | None:
+    """The dates or years that head the columns of a table with one series a row, if any."""
+    if not table.has_header:
+        return None
+    if all(re.fullmatch("(1[6-9]|2[01])[0-9]{2}", column) for column in columns):
+        return np.array(columns, dtype=float)
+    if any(re.fullmatch(r"[A-Za-z_]*[0-9]{1,5}", column) for column in columns[:1]):
+        return None
+    return parse_times(list(columns), settings, f"the header of {table.name}")
+
+
+def _named_values(table: Table, option: str | None) -> list[str]:
+    if option is None:
+        return []
+    names = [option] if option in table.columns else option.split(",")
+    return list(dict.fromkeys(table.find(name, "--values") for name in names))
+
+
+def _if_present(table: Table, column: str | None) -> str | None:
+    return column if column in table.columns else None
+
+
+def _key(column: str) -> str:
+    return re.sub(r"[\W_]+", "_", column.lower()).strip("_")
+
+
+def _time_column(table: Table, free: list[str]) -> str | None:
+    found = [column for column in free if table.kind(column) == "time"]
+    if not found and not date_fields(table):
+        named = [c for c in free if _key(c) and STEP_HEADERS.fullmatch(_key(c))]
+        found = [column for column in named if table.kind(column) == "number"]
+    if len(found) > 1:
+        raise InputError(
+            f"Several columns of {table.name} could give the time: {listed(found)}. "
+            "Choose one with --time."
+        )
+    return found[0] if found else None
+
+
+def _series_column(table: Table, free: list[str], time: str | None) -> str | None:
+    texts = [column for column in free if table.kind(column) == "text"]
+    named = [column for column in free if SERIES_HEADERS.fullmatch(_key(column))]
+    clock = [table.text(column) for column in ([time] if time else date_fields(table))]
+    if not clock:
+        counters = [c for c in named if c not in texts and _counts_rows(table, c)]
+        return next((c for c in named + texts if c not in counters or len(free) > 8), None)
+
+    def repeats(*columns: str) -> int:
+        keys = [*clock, *(table.text(column) for column in columns)]
+        return table.height - pl.DataFrame(keys).n_unique()
+
+    candidates = list(dict.fromkeys(named + texts))
+    sizes = {column: table.text(column).n_unique() for column in candidates}
+    candidates = [column for column in candidates if 2 * sizes[column] <= table.height]
+    unexplained = repeats()
+    left = {column: repeats(column) for column in candidates}
+    # A column names the series if it explains why times repeat, or if it plainly says so.
+    plain = [c for c in candidates if c in named or sizes[c] == 1 or 2 * left[c] < unexplained]
+    return min(plain, key=lambda column: (left[column], sizes[column]), default=None)
+
+
+def _counts_rows(table: Table, column: str) -> bool:
+    return table.text(column).n_unique() == table.height
+
+
+def _series_in_rows(table: Table, series: str | None, numeric: list[str]) -> bool:
+    if series:
+        return len(numeric) > 2 and 2 * table.text(series).n_unique() > table.height
+    return len(numeric) > table.height
+
+
+def _measurements(table: Table, numeric: list[str], sparse: bool) -> list[str]:
+    """The columns that are not calendar fields, identifiers or, unless `sparse`, mostly empty."""
+    kept = [column for column in numeric if table.kind(column) == "number"]
+    fields = re.compile(rf"{CALENDAR_HEADERS.pattern}|(.*_)?id")
+    kept = [column for column in kept if not fields.fullmatch(_key(column))] or kept
+    if sparse or len(kept) == 1:
+        return kept
+    return [column for column in kept if np.isnan(table.numbers(column)).mean() <= 0.5] or kept
+
+
+def _described(table: Table, layout: SeriesLayout, unused: list[str]) -> list[str]:
+    series = f"series named by {layout.series!r}" if layout.series else "one series"
+    fields = [layout.time] if layout.time else date_fields(table)
+    time = f"time from {listed(fields)}" if fields else "rows in time order"
+    if layout.shape == "long":
+        reading = f"one observation a row: {series}, {time}, values {listed(layout.values)}"
+    elif layout.shape == "wide-rows":
+        reading = "one series a row" + (f", named by {layout.series!r}" if layout.series else "")
+    else:
+        reading = f"one series a column, {time} (--values reads columns as one series' variables)"
+    notes = [f"Read {table.name} as {reading}."]
+    if unused:
+        notes.append(
+            f"Left out as text, calendar fields or mostly empty: {listed(unused)}. "
+            "Choose columns with --values."
+        )
+    return notes

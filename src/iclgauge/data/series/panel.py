@@ -1,0 +1,215 @@
+"""Observations from all files, pooled, sorted and counted in steps on one clock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from iclgauge.arrays import Floats, Ints, Names
+from iclgauge.data.series.calendar import (
+    Calendar,
+    Moments,
+    Numbered,
+    infer_calendar,
+    without_clock_changes,
+    written,
+)
+from iclgauge.data.series.observations import Flags, Observations
+from iclgauge.data.tables.cells import listed
+from iclgauge.errors import InputError
+
+OFF_GRID = 0.2
+"""Share of a step by which a time may miss the calendar."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Panel:
+    """Complete observations, one a row, sorted by series and then by time."""
+
+    names: Names
+    series: Ints
+    steps: Ints
+    """On the shared clock if `dated`, else counted back from the series' end, which is -1."""
+    times: Moments
+    values: Floats
+    flagged: Flags
+    calendar: Calendar
+    dated: bool
+    notes: list[str]
+
+    @cached_property
+    def bounds(self) -> Ints:
+        """Series `k` fills the rows from `bounds[k]` up to `bounds[k + 1]`."""
+        return np.searchsorted(self.series, np.arange(len(self.names) + 1))
+
+    @cached_property
+    def breaks(self) -> Flags:
+        """Rows that begin a series or follow a gap."""
+        return np.r_[True, (np.diff(self.series) != 0) | (np.diff(self.steps) != 1)]
+
+    def date_of(self, step: int) -> str:
+        """The first observed time at or after a step."""
+        return str(written(self.times[self.steps >= step].min(keepdims=True))[0])
+
+
+def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
+    """Pool the files. `flags` marks some observations of each, and becomes `Panel.flagged`."""
+    _check_alike(files)
+    notes: list[str] = []
+    names, series, times = _pooled(files, notes)
+    times = without_clock_changes(times)
+    order = np.lexsort((times, series))
+    series, times = series[order], times[order]
+    starts = np.cumsum([0, *(len(file.series) for file in files)])
+
+    def place(row: int) -> str:
+        file = int(np.searchsorted(starts, order[row], side="right")) - 1
+        return files[file].place(int(order[row] - starts[file]))
+
+    same = np.diff(series) == 0
+    if len(repeats := np.flatnonzero(same & (times[1:] == times[:-1]))):
+        row = int(repeats[0])
+        what = f"the time {written(times[row : row + 1])[0]}" if files[0].dated else "a row"
+        raise InputError(
+            f"Series {str(names[series[row]])!r} has {what} twice: at {place(row)} and at "
+            f"{place(row + 1)}. Keep one, or name the column that tells them apart with --series."
+            + _clock_change_hint(times[row], len(repeats), len(times))
+        )
+    dated = files[0].dated
+    calendar = infer_calendar(times, np.diff(times)[same]) if dated else Numbered()
+    counts = calendar.count(times)
+    moves = np.diff(counts)
+    whole = np.rint(moves)
+    if len(uneven := np.flatnonzero(same & ((np.abs(moves - whole) > OFF_GRID) | (whole < 1)))):
+        row = int(uneven[0])
+        before, after = written(times[row : row + 2])
+        raise InputError(
+            f"Most times are {calendar.step} apart, but series {str(names[series[row]])!r} goes "
+            f"from {before} to {after} at {place(row + 1)}. Resample the series to one regular "
+            "step, or give a column of step numbers with --time."
+        )
+    steps = _whole_steps(counts, same)
+    values = np.concatenate([file.values for file in files])[order]
+    keep = ~np.isnan(values).any(axis=1)
+    series, steps = series[keep], steps[keep]
+    if dated:
+        notes.append(f"One step is {calendar.step}.")
+    else:
+        steps = steps - 1 - steps[np.searchsorted(series, series, side="right") - 1]
+    holes = (np.diff(steps) - 1) * (np.diff(series) == 0)
+    if holes.any():
+        notes.append(
+            f"Missing values or skipped times leave {np.count_nonzero(holes):,} gaps "
+            f"({holes.sum():,} steps) in {len(np.unique(series[1:][holes > 0])):,} series. "
+            "No episode spans a gap."
+        )
+    return Panel(
+        names=names,
+        series=series,
+        steps=steps,
+        times=times[keep],
+        values=values[keep],
+        flagged=np.concatenate(flags)[order][keep],
+        calendar=calendar,
+        dated=dated,
+        notes=notes,
+    )
+
+
+def _whole_steps(counts: Floats, same: Flags) -> Ints:
+    """Round each move, not each count, so that a clock that drifts leaves no false gaps."""
+    first = np.flatnonzero(np.r_[True, ~same])
+    walked = np.r_[0, np.cumsum(np.rint(np.diff(counts)).astype(np.int64) * same)]
+    begins = np.rint(counts[first] - counts.min()).astype(np.int64)
+    return np.asarray(walked + np.repeat(begins - walked[first], np.diff([*first, len(counts)])))
+
+
+def _clock_change_hint(time: np.generic, repeats: int, rows: int) -> str:
+    if not isinstance(time, np.datetime64) or repeats > 0.01 * rows:
+        return ""
+    hour = (time - time.astype("datetime64[D]")) / np.timedelta64(1, "h")
+    return " If the clocks went back, give times in UTC or with offsets." if 1 <= hour < 4 else ""
+
+
+def _check_alike(files: Sequence[Observations]) -> None:
+    def clock(file: Observations) -> str:
+        return (
+            "dates"
+            if file.times.dtype.kind == "M"
+            else "step numbers"
+            if file.dated
+            else "no times"
+        )
+
+    first = files[0]
+    for file in files[1:]:
+        if clock(file) != clock(first):
+            raise InputError(
+                f"{first.origin} has {clock(first)}, but {file.origin} has {clock(file)}. "
+                "Give all files the same kind of time column."
+            )
+        check_variables(file, first.variables, first.origin)
+
+
+def check_variables(file: Observations, expected: list[str], owner: str) -> None:
+    """Variables must match in number and, where several have headers, in name."""
+    by_name = len(expected) > 1 and file.layout is not None and expected[0] != "variable 1"
+    if len(file.variables) != len(expected) or (by_name and file.variables != expected):
+        raise InputError(
+            f"{owner} has the variables {listed(expected)}, but {file.origin} has "
+            f"{listed(file.variables)}. Rename the columns, or choose them with --values."
+        )
+
+
+def _pooled(files: Sequence[Observations], notes: list[str]) -> tuple[Names, Ints, Moments]:
+    """Sorted names, and each observation's series and time. A name met again continues a series."""
+    index: dict[str, int] = {}
+    series = np.empty(0, dtype=np.int64)
+    times = files[0].times[:0]
+    for number, file in enumerate(files):
+        names, own_times = file.names, file.times
+        if shared := [name for name in names if name in index]:
+            known = np.array([index.get(name, -1) for name in names])[file.series]
+            overlaps = _overlaps(files[:number], series, times, file, known)
+            if not file.named or (overlaps and file.dated):
+                names = [f"{name} (input {number + 1})" for name in names]
+                if file.named:
+                    notes.append(
+                        f"{file.origin} has other values under the same names and times, so its "
+                        "series count as different ones."
+                    )
+            else:
+                notes.append(
+                    f"{file.origin} continues {len(shared):,} series of the same name. "
+                    "Rename them if they are different series."
+                )
+                if not file.dated:
+                    ends = np.zeros(len(index) + 1)
+                    np.maximum.at(ends, series, times)
+                    own_times = own_times + ends[known]
+        codes = np.array([index.setdefault(name, len(index)) for name in names])
+        series, times = np.r_[series, codes[file.series]], np.concatenate([times, own_times])
+    ordered, ranks = np.unique(list(index), return_inverse=True)
+    return ordered, ranks[series], times
+
+
+def _overlaps(
+    earlier: Sequence[Observations], series: Ints, times: Moments, file: Observations, known: Ints
+) -> bool:
+    """Whether `file` has times that its namesakes have too. Refuses a plain copy of them."""
+    ours = pl.DataFrame({"series": series, "time": times}).with_row_index("old")
+    theirs = pl.DataFrame({"series": known, "time": file.times}).with_row_index("new")
+    pairs = ours.unique(["series", "time"]).join(theirs, on=["series", "time"]).sort("new")
+    if pairs.is_empty():
+        return False
+    old, new = pairs["old"].to_numpy(), pairs["new"].to_numpy()
+    values = np.concatenate([other.values for other in earlier])
+    if np.array_equal(values[old], file.values[new], equal_nan=True):
+        raise InputError(
+            f"{file.place(int(new[0]))} repeats a value of series "
+            f"{file.names[file.series[new[0]]]!r} from an earlier input, as do {len(new) - 1:,} "
+            "more. Remove the overlap, or give one file and --target-after or --target-where."
+        )
+    return True

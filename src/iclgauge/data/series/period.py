@@ -1,0 +1,81 @@
+"""The seasonal period, from the pooled autocorrelation of changes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from iclgauge.arrays import Floats
+
+LONGEST = 400
+CHANGE_SPANS = (1, 4, 16)
+"""Changes over several steps bring out a slow season that noise hides in single ones."""
+WEAK, MODERATE, STRONG = 0.1, 0.2, 0.3
+
+
+def infer_period(stretches: Sequence[Floats], expected: int | None = None) -> int | None:
+    """The period of unbroken [time, variable] stretches, or None if they show no season.
+
+    Changes over m steps of a random walk, or of noise about a trend, are uncorrelated beyond lag
+    m, so a peak further out is a season. The calendar's `expected` period needs less evidence.
+
+    >>> infer_period([np.tile([0.0, 5, 1, 2, 9], 40)[:, None]])
+    5
+    """
+    found: list[tuple[float, int]] = []
+    for span in CHANGE_SPANS:
+        correlation, pairs = _autocorrelation(stretches, span)
+        error = np.sqrt(max(1.5, 0.8 * span) / np.maximum(pairs, 1))
+        lags = np.arange(len(correlation))
+        # Changes of a smooth trend correlate at every lag; a season stands out from earlier lags.
+        earlier = (np.cumsum(correlation) - correlation - 1) / np.maximum(lags - 1, 1)
+        height = np.minimum(correlation, correlation - earlier)
+        height[lags <= span] = 0
+        clear = height > np.maximum(MODERATE, 4.5 * error)
+        # A season comes round again, which a chance peak does not.
+        twice = correlation[2::2]
+        clear[1 : len(twice) + 1] &= twice > 0.4 * height[1 : len(twice) + 1] - error[2::2]
+        period = _fundamental(correlation, np.flatnonzero(clear).tolist())
+        if expected and expected < len(lags) and height[expected] > max(WEAK, 3 * error[expected]):
+            near = period is None or period % expected == 0 or abs(period / expected - 1) < 0.05
+            if near or correlation[expected] > 0.9 * correlation[period]:
+                period = expected
+        if period is not None:
+            if height[period] > STRONG:
+                return period
+            found.append((height[period], period))
+    return max(found)[1] if found else None
+
+
+def _fundamental(correlation: Floats, lags: list[int]) -> int | None:
+    """The shortest peak among `lags` that is nearly as high as the highest."""
+    peaks = [
+        lag
+        for lag in lags
+        if lag + 1 < len(correlation)
+        and correlation[lag] >= correlation[lag - max(1, lag // 4) : lag + 2 + lag // 4].max()
+    ]
+    highest = max((correlation[lag] for lag in peaks), default=0.0)
+    return next((lag for lag in peaks if correlation[lag] >= 0.7 * highest), None)
+
+
+def _autocorrelation(stretches: Sequence[Floats], span: int) -> tuple[Floats, Floats]:
+    """Correlation by lag of changes over `span` steps, and the number of pairs behind it."""
+    products, pairs = np.zeros((2, LONGEST + 2))
+    for stretch in stretches:
+        count = len(stretch) - span
+        if count < 6:
+            continue
+        values = stretch / np.maximum(np.abs(stretch).max(axis=0), 1e-300)
+        changes = values[span:] - values[:-span]
+        # A few jumps would otherwise decide the correlation.
+        changes = changes.clip(*np.quantile(changes, [0.02, 0.98], axis=0))
+        changes = changes[:, changes.std(axis=0) > 1e-12]
+        if not changes.size:
+            continue
+        changes = (changes - changes.mean(axis=0)) / changes.std(axis=0)
+        power = np.abs(np.fft.rfft(changes, 2 * count, axis=0)) ** 2
+        lags = min(LONGEST + 2, int(count * (0.6 if span == 1 else 0.3)) + 1)
+        products[:lags] += np.fft.irfft(power.mean(axis=1))[:lags]
+        pairs[:lags] += count - np.arange(lags)
+    seen = pairs > 0
+    return products[seen] / pairs[seen], pairs[seen]

@@ -1,0 +1,63 @@
+"""The latest values of each series, as prompts for a trained model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from iclgauge.arrays import Names
+from iclgauge.data.episodes import NumericEpisodes
+from iclgauge.data.series.calendar import written
+from iclgauge.data.series.notes import too_short
+from iclgauge.data.series.observations import read_observations
+from iclgauge.data.series.panel import build_panel, check_variables
+from iclgauge.data.series.scaling import scaled_episodes
+from iclgauge.errors import InputError
+from iclgauge.records.data import DataSummary
+from iclgauge.settings.data import LayoutSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Prompts:
+    episodes: NumericEpisodes
+    """One for each series, with outputs of zero."""
+    times: Names
+    """[series, horizon]: the dates or step numbers to forecast."""
+    notes: list[str]
+
+
+def latest_prompts(source: object, settings: LayoutSettings, summary: DataSummary) -> Prompts:
+    """Prompts from the end of each series, read and scaled as in the run that `summary` records."""
+    file = read_observations(source, settings, summary.layout)
+    # Columns that the user names stand for the model's variables, whatever their headers.
+    if settings.values is None or len(file.variables) != len(summary.variables):
+        check_variables(file, summary.variables, "The model")
+    panel = build_panel([file], [np.zeros(len(file.series), dtype=bool)])
+
+    ends = panel.bounds[1:]
+    begins = np.flatnonzero(panel.breaks)
+    latest_begin = begins[np.searchsorted(begins, ends) - 1]
+    lengths = np.where(ends > panel.bounds[:-1], ends - latest_begin, 0)
+    short = lengths < summary.context
+    if short.all():
+        raise InputError(
+            f"The model needs the last {summary.context} values of a series without a gap, but no "
+            f"series in {file.origin} has more than {lengths.max()}. Give longer series, fill the "
+            "gaps, or train with a shorter --context."
+        )
+    notes = [*file.notes, *panel.notes]
+    if short.any():
+        left_out = too_short(panel, np.flatnonzero(short), lengths[short], summary.context)
+        notes.append(left_out.replace("values needed", "values needed at their end", 1))
+
+    rows = ends[~short]
+    times = written(panel.calendar.following(panel.times[rows - 1], summary.horizon))
+    episodes = scaled_episodes(
+        panel,
+        rows,
+        summary.context,
+        summary.horizon,
+        unit=panel.names[~short],
+        label=times[:, 0],
+        outputs_known=False,
+    )
+    return Prompts(episodes, times, notes)

@@ -1,0 +1,64 @@
+"""Windows of a panel as episodes, each scaled by its own context."""
+
+import numpy as np
+
+from iclgauge.arrays import Floats, Ints, Names
+from iclgauge.data.episodes import NumericEpisodes
+from iclgauge.data.series.panel import Panel
+
+LEVEL_SHARE = 0.002
+FLATNESS_POWER = 8
+LARGEST = 1e12
+"""Scaled values are limited to this, so that squared errors stay finite in float32."""
+CHUNK = 4096
+
+
+def centre_and_scale(contexts: Floats) -> tuple[Floats, Floats]:
+    """The mean and the floored standard deviation of [episode, position, variable] contexts.
+
+    A context whose values mostly repeat says little about the size of the next move, so the floor
+    rises from a small share of the largest magnitude to all of it as the repeats take over.
+
+    >>> [part.item() for part in centre_and_scale(np.full((1, 8, 1), 500.0))]
+    [500.0, 500.0]
+    """
+    size = np.abs(contexts).max(axis=1)
+    size = np.where(size < 1e-300, 1.0, size)
+    relative = contexts / size[:, None]
+    repeats = (contexts[:, 1:] == contexts[:, :-1]).mean(axis=1)
+    floor = np.maximum(LEVEL_SHARE, repeats**FLATNESS_POWER)
+    return size * relative.mean(axis=1), size * np.maximum(relative.std(axis=1), floor)
+
+
+def scaled_episodes(
+    panel: Panel,
+    rows: Ints,
+    context: int,
+    horizon: int,
+    *,
+    unit: Names,
+    label: Names,
+    outputs_known: bool = True,
+) -> NumericEpisodes:
+    """The episodes whose contexts end just before `rows`. Unknown outputs are zero."""
+    dim = panel.values.shape[1]
+    values = np.zeros((len(rows), context + horizon, dim), dtype=np.float32)
+    centre, scale = np.empty((2, len(rows), dim))
+    offsets = np.arange(-context, horizon if outputs_known else 0)
+    for start in range(0, len(rows), CHUNK):
+        part = slice(start, start + CHUNK)
+        raw = panel.values[rows[part, None] + offsets]
+        centre[part], scale[part] = centre_and_scale(raw[:, :context])
+        with np.errstate(over="ignore"):
+            scaled = (raw - centre[part, None]) / scale[part, None]
+        values[part, : len(offsets)] = scaled.clip(-LARGEST, LARGEST)
+    return NumericEpisodes(
+        unit=unit,
+        group=panel.names[panel.series[rows - 1]],
+        label=label,
+        time=panel.steps[rows - 1] + 1.0,
+        values=values,
+        centre=centre,
+        scale=scale,
+        prompt_len=context,
+    )

@@ -1,0 +1,93 @@
+"""Reading all inputs, and marking the observations that belong to the target."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+import numpy as np
+
+from iclgauge.data.series.calendar import written
+from iclgauge.data.series.observations import Flags, Observations, read_observations
+from iclgauge.data.series.panel import Panel, build_panel
+from iclgauge.data.tables import parse_times
+from iclgauge.data.tables.cells import listed
+from iclgauge.errors import InputError
+from iclgauge.settings.data import DataSettings
+
+
+def read_panel(
+    sources: Sequence[object], targets: Sequence[object], settings: DataSettings
+) -> tuple[Panel, list[Observations], str | None]:
+    """The panel with the target's rows flagged, the inputs, and the target in words."""
+    ways = {
+        "--target": bool(targets),
+        "--target-where": settings.target_where is not None,
+        "--target-after": settings.target_after is not None,
+    }
+    given = [option for option, used in ways.items() if used]
+    if len(given) > 1:
+        raise InputError(f"{' and '.join(given)} each choose the target. Give only one.")
+    if not sources:
+        raise InputError("There is no source. Give a file, a data frame or an array.")
+    where = None if settings.target_where is None else _condition(settings.target_where)
+    files: list[Observations] = []
+    for source in (*sources, *targets):
+        file = read_observations(source, settings, files[0].layout if files else None, where)
+        if any(file.sha256 == earlier.sha256 for earlier in files):
+            raise InputError(
+                f"The content of {file.origin} is given twice. Give it once: without a target, "
+                "part of the source is held out."
+            )
+        files.append(file)
+
+    flags = [np.full(len(file.series), k >= len(sources)) for k, file in enumerate(files)]
+    target = ", ".join(file.origin for file in files[len(sources) :]) or None
+    if where is not None:
+        _check_known(where, files)
+        flags = [file.selected for file in files if file.selected is not None]
+        target = settings.target_where
+    elif settings.target_after is not None:
+        flags = [_from_time(file, settings.target_after, settings) for file in files]
+        target = f"from {settings.target_after} on"
+    panel = build_panel(files, flags)
+    if given and (panel.flagged.all() or not panel.flagged.any()):
+        first, last = written(np.array([panel.times.min(), panel.times.max()]))
+        span = f" The data runs from {first} to {last}." if settings.target_after else ""
+        raise InputError(
+            f"{given[0]} leaves no data for the {'source' if panel.flagged.any() else 'target'}."
+            f"{span} Choose a target that takes part of the data."
+        )
+    return panel, files, target
+
+
+def _condition(text: str) -> tuple[str, list[str]]:
+    column, _, values = text.partition("=")
+    wanted = [value.strip() for value in values.split(",") if value.strip()]
+    if not column.strip() or not wanted:
+        raise InputError(f"--target-where cannot be {text!r}. Write it as COLUMN=A,B.")
+    return column.strip(), wanted
+
+
+def _check_known(where: tuple[str, list[str]], files: Sequence[Observations]) -> None:
+    known = {choice for file in files for choice in file.choices}
+    if unknown := [value for value in where[1] if value not in known]:
+        near = get_close_matches(unknown[0], known, n=1)
+        raise InputError(
+            f"--target-where: {where[0]!r} has no value {listed(unknown)}. "
+            + (f"Did you mean {near[0]!r}? " if near else "")
+            + f"Choose among {listed(sorted(known))}."
+        )
+
+
+def _from_time(file: Observations, text: str, settings: DataSettings) -> Flags:
+    if file.times.dtype.kind == "M":
+        times = parse_times([text], settings, "--target-after")
+        if times is None:
+            raise InputError(f"--target-after {text!r} is not a date. Write it as 2024-07-01.")
+        return np.asarray(file.times >= times[0])
+    try:
+        return np.asarray(file.times >= float(text))
+    except ValueError:
+        raise InputError(
+            f"--target-after {text!r} is not a step number, and {file.origin} has no dates. "
+            "Give a number, or name a column of dates with --time."
+        ) from None
