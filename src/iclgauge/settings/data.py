@@ -16,10 +16,32 @@ class ReadSettings(Settings):
     """Text encoding, such as cp1251. UTF-8, UTF-16 and Windows-1252 are detected."""
     decimal: Literal[".", ","] | None = None
     """Decimal mark. Settled from the values by default."""
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: Literal["day-first", "month-first", "year-first"] | None = None
     """How to read dates such as 01/02/2024. Settled from the whole column by default."""
     sheet: str | None = None
     """Worksheet of an xlsx file."""
+    header_line: int | None = Field(None, ge=0)
+    """Line that holds the column names, or 0 if there is none. Detected by default."""
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        names = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+        mark = names.get(text.lower(), text)
+        if len(mark) != 1 or not mark.isascii() or mark.isalnum() or mark in '"\r\n':
+            raise ValueError("give one punctuation mark, 'tab' or 'space'")
+        return mark
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError("give an encoding such as utf-8, cp1251 or shift_jis") from None
+        return name
 
 
 class LayoutSettings(ReadSettings):

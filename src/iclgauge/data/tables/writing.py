@@ -1,0 +1,46 @@
+"""CSV output that is safe to open in a spreadsheet."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from iclgauge.files import write_atomically
+
+FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+NUMBER = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
+
+
+def write_csv(path: Path | str, columns: Mapping[str, Sequence[Any] | NDArray[Any]]) -> None:
+    """Write the columns atomically. NaN, NaT and None become blank cells.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
+    names = _defused(pl.Series(list(columns), dtype=pl.String))
+    header = pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False)
+    body = pl.DataFrame({str(i): _column(values) for i, values in enumerate(columns.values())})
+    write_atomically(Path(path), header + body.write_csv(include_header=False))
+
+
+def _column(values: Sequence[Any] | NDArray[Any]) -> pl.Series:
+    if len(values) and isinstance(values[0], np.datetime64):
+        values = np.asarray(values, dtype="datetime64[us]")
+    if isinstance(values, np.ndarray) and values.dtype == object:
+        values = values.tolist()
+    column = pl.Series(values, strict=False)
+    if column.dtype.is_float():
+        return column.fill_nan(None)
+    if column.dtype == pl.Datetime:
+        for unit, form in (("1d", "%Y-%m-%d"), ("1s", "%Y-%m-%d %H:%M:%S")):
+            if (column == column.dt.truncate(unit)).all() and not column.dtype.time_zone:  # type: ignore[attr-defined]
+                return column.dt.to_string(form)
+        return column
+    return column if column.dtype.is_numeric() else _defused(column.cast(pl.String))
+
+
+def _defused(texts: pl.Series) -> pl.Series:
+    runs = texts.str.contains(FORMULA) & ~texts.str.contains(NUMBER)
+    return ("'" + texts).zip_with(runs.fill_null(False), texts)
