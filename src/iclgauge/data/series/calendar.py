@@ -51,7 +51,7 @@ class Numbered(Calendar):
         return np.asarray(times / self.stride)
 
     def following(self, times: Moments, horizon: int) -> Moments:
-        return times[:, None] + self.stride * np.arange(1, horizon + 1)
+        return np.asarray(times[:, None] + self.stride * np.arange(1, horizon + 1))
 
     @property
     def step(self) -> str:

@@ -85,14 +85,14 @@ def _from_table(
     matrix = table.number_matrix(layout.values)
     columns, variables = layout.values, ["value"]
     if layout.shape == "long":
-        complete = ~np.isnan(matrix).any(axis=1)
+        complete = np.asarray(~np.isnan(matrix).any(axis=1))
         names, series = _names(table, layout.series, complete)
         times = _row_times(table, layout.time, complete)
         rows = np.flatnonzero((series >= 0) & (True if times is None else ~np.isnan(times)))
         series, values, variables = series[rows], matrix[rows], columns
         moments = _positions(series) if times is None else times[rows]
     else:
-        complete = ~np.isnan(matrix).all(axis=1)
+        complete = np.asarray(~np.isnan(matrix).all(axis=1))
         if layout.shape == "wide-rows":
             names, codes = _names(table, layout.series, complete, one_a_row=True)
             times = header_times(table, columns, settings)
@@ -159,7 +159,7 @@ def _row_times(table: Table, column: str | None, needed: Flags) -> Moments | Non
 def _composed(table: Table, fields: list[str]) -> Moments:
     parts = np.tile([0.0, 1, 1, 0, 0], (table.height, 1))
     parts[:, : len(fields)] = table.number_matrix(fields)
-    valid = ((parts >= [1, 1, 1, 0, 0]) & (parts <= [9999, 12, 31, 24, 59])).all(axis=1)
+    valid = np.asarray(((parts >= [1, 1, 1, 0, 0]) & (parts <= [9999, 12, 31, 24, 59])).all(axis=1))
     year, month, day, hour, minute = np.where(valid[:, None], parts, 1).astype(np.int64).T
     months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + day - 1
@@ -177,7 +177,7 @@ def _require(table: Table, column: str, lacking: Flags, what: str, option: str) 
 
 def _positions(series: Ints) -> Floats:
     counts = pl.DataFrame({"series": series}).select(pl.int_range(pl.len()).over("series"))
-    return counts.to_series().to_numpy() + 1.0
+    return np.asarray(counts.to_series().to_numpy() + 1.0)
 
 
 def _numbered(count: int) -> list[str]:
@@ -193,7 +193,7 @@ def _from_arrays(source: NDArray[Any] | Sequence[Any]) -> Observations:
         raise InputError(f"Cannot read series from {source.dtype} of shape {source.shape}. {rule}")
     try:
         several = len(source) > 0 and np.ndim(source[0]) > 0
-        arrays = [
+        arrays: list[Floats] = [
             np.ma.asarray(a, dtype=float).filled(np.nan) for a in (source if several else [source])
         ]
         values = np.concatenate([a[:, None] if a.ndim == 1 else a for a in arrays])

@@ -47,7 +47,7 @@ class Panel:
     @cached_property
     def breaks(self) -> Flags:
         """Rows that begin a series or follow a gap."""
-        return np.r_[True, (np.diff(self.series) != 0) | (np.diff(self.steps) != 1)]
+        return np.append(True, (np.diff(self.series) != 0) | (np.diff(self.steps) != 1))
 
     def date_of(self, step: int) -> str:
         """The first observed time at or after a step."""

@@ -7,6 +7,7 @@ import numpy as np
 from iclgauge.arrays import Floats
 
 LONGEST = 400
+LAGS = 4 * LONGEST
 CHANGE_SPANS = (1, 4, 16)
 """Changes over several steps bring out a slow season that noise hides in single ones."""
 WEAK, MODERATE, STRONG = 0.1, 0.2, 0.3
@@ -26,10 +27,11 @@ def infer_period(stretches: Sequence[Floats], expected: int | None = None) -> in
         correlation, pairs = _autocorrelation(stretches, span)
         error = np.sqrt(max(1.5, 0.8 * span) / np.maximum(pairs, 1))
         lags = np.arange(len(correlation))
-        # Changes of a smooth trend correlate at every lag; a season stands out from earlier lags.
-        earlier = (np.cumsum(correlation) - correlation - 1) / np.maximum(lags - 1, 1)
-        height = np.minimum(correlation, correlation - earlier)
-        height[lags <= span] = 0
+        # Changes of a smooth trend correlate at every lag; a season dips in mid-cycle.
+        sums, low, high = np.r_[0, np.cumsum(correlation)], (lags + 3) // 4, 3 * lags // 4 + 1
+        middle = (sums[high] - sums[low]) / np.maximum(high - low, 1)
+        height = np.minimum(correlation, correlation - middle)
+        height[(lags <= span) | (lags > LONGEST)] = 0
         clear = height > np.maximum(MODERATE, 4.5 * error)
         # A season comes round again, which a chance peak does not.
         twice = correlation[2::2]
@@ -37,10 +39,10 @@ def infer_period(stretches: Sequence[Floats], expected: int | None = None) -> in
         period = _fundamental(correlation, np.flatnonzero(clear).tolist())
         if expected and expected < len(lags) and height[expected] > max(WEAK, 3 * error[expected]):
             near = period is None or period % expected == 0 or abs(period / expected - 1) < 0.05
-            if near or correlation[expected] > 0.9 * correlation[period]:
+            if near or correlation[expected] > 1.1 * correlation[period]:
                 period = expected
         if period is not None:
-            if height[period] > STRONG:
+            if period == expected or height[period] > STRONG:
                 return period
             found.append((height[period], period))
     return max(found)[1] if found else None
@@ -55,12 +57,18 @@ def _fundamental(correlation: Floats, lags: list[int]) -> int | None:
         and correlation[lag] >= correlation[lag - max(1, lag // 4) : lag + 2 + lag // 4].max()
     ]
     highest = max((correlation[lag] for lag in peaks), default=0.0)
-    return next((lag for lag in peaks if correlation[lag] >= 0.7 * highest), None)
+    peak = next((lag for lag in peaks if correlation[lag] >= 0.7 * highest), None)
+    if peak is None:
+        return None
+    # The peak of a slow season is flat, but an error of one step grows with every cycle.
+    near = np.arange(peak - peak // 12, min(peak + peak // 12 + 1, len(correlation)))
+    cycles = np.arange(1, min(8, (len(correlation) - 1) // near[-1]) + 1)
+    return int(near[correlation[near[:, None] * cycles].sum(axis=1).argmax()])
 
 
 def _autocorrelation(stretches: Sequence[Floats], span: int) -> tuple[Floats, Floats]:
     """Correlation by lag of changes over `span` steps, and the number of pairs behind it."""
-    products, pairs = np.zeros((2, LONGEST + 2))
+    products, pairs = np.zeros((2, LAGS))
     for stretch in stretches:
         count = len(stretch) - span
         if count < 6:
@@ -74,7 +82,7 @@ def _autocorrelation(stretches: Sequence[Floats], span: int) -> tuple[Floats, Fl
             continue
         changes = (changes - changes.mean(axis=0)) / changes.std(axis=0)
         power = np.abs(np.fft.rfft(changes, 2 * count, axis=0)) ** 2
-        lags = min(LONGEST + 2, int(count * (0.6 if span == 1 else 0.3)) + 1)
+        lags = min(LAGS, int(count * (0.6 if span == 1 else 0.3)) + 1)
         products[:lags] += np.fft.irfft(power.mean(axis=1))[:lags]
         pairs[:lags] += count - np.arange(lags)
     seen = pairs > 0

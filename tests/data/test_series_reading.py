@@ -1,0 +1,178 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from iclgauge.data.series import latest_prompts, series_splits
+from iclgauge.data.series.period import infer_period
+from iclgauge.data.series.scaling import centre_and_scale
+from iclgauge.errors import InputError
+from iclgauge.settings.data import DataSettings, LayoutSettings
+
+VALUES = np.random.default_rng(0).normal(size=(3, 200)).round(4)
+DAYS = pd.date_range("2020-01-01", periods=200).strftime("%Y-%m-%d").tolist()
+LONG = pl.DataFrame(
+    {"shop": np.repeat(["1", "2", "3"], 200), "date": DAYS * 3, "y": VALUES.ravel()}
+)
+
+
+def split(*sources, **options):
+    settings = DataSettings(**{"context": 8, "horizon": 3} | options)
+    return series_splits(sources, [], settings, default_samples=100)
+
+
+def saved(frame, folder):
+    frame.write_csv(folder / "data.csv")
+    return folder / "data.csv"
+
+
+@pytest.mark.parametrize(
+    ("shape", "frame"),
+    [
+        ("long", LONG.sample(fraction=1, shuffle=True, seed=0)),
+        ("long", LONG.with_columns(month=pl.lit(1), spare=None, remark=pl.lit("fine"))),
+        ("long", LONG.drop("date")),
+        ("wide-rows", LONG.pivot("date", index="shop")),
+        ("wide-columns", LONG.with_columns(shop="s" + pl.col("shop")).pivot("shop", index="date")),
+    ],
+)
+def test_every_layout_gives_the_episodes_of_the_array(shape, frame, tmp_path):
+    found, expected = split(saved(frame, tmp_path)), split(VALUES)
+    assert found.summary.layout.shape == shape
+    np.testing.assert_array_equal(found.holdout.values, expected.holdout.values)
+    np.testing.assert_array_equal(found.train.values, expected.train.values)
+
+
+def test_files_pool_and_arrays_may_be_ragged():
+    pooled = split(LONG.filter(pl.col("date") < DAYS[90]), LONG.filter(pl.col("date") >= DAYS[90]))
+    np.testing.assert_array_equal(pooled.train.values, split(LONG).train.values)
+    ragged = split([VALUES.T, VALUES.T[:150] + 1])
+    assert (ragged.train.dim, ragged.summary.rows_read) == (3, 350)
+    lengths = np.where(ragged.holdout.group == "1", 200, 150)
+    np.testing.assert_array_equal(
+        ragged.holdout.label.astype(int) - 1 - lengths, ragged.holdout.time
+    )
+
+
+def test_holes_are_counted():
+    row = pl.int_range(pl.len())
+    frame = LONG.with_columns(y=pl.when(row != 20).then("y")).filter(~row.is_in([50, 51]))
+    summary = split(frame).summary
+    assert (summary.rows_read, summary.rows_dropped) == (598, 1)
+    assert "2 gaps (3 steps) in 1 series" in " ".join(summary.notes)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (("2", "2020-01-03", 1.0), r"'2' has the time 2020-01-03 twice.*line 204.*line 602"),
+        (("2", None, 1.0), "line 602 has values but no valid time"),
+        ((None, "2021-01-01", 1.0), "line 602 has values but no series name"),
+        (("2", "2020-01-03 12:00", 1.0), "1 day apart.*line 602"),
+    ],
+)
+def test_a_bad_row_is_named(row, message, tmp_path):
+    frame = pl.concat([LONG, pl.DataFrame([row], schema=LONG.schema, orient="row")])
+    with pytest.raises(InputError, match=message):
+        split(saved(frame, tmp_path))
+
+
+@pytest.mark.parametrize("bad", [np.zeros((2, 3, 4, 5)), np.array(["a"]), [], np.full(9, np.nan)])
+def test_bad_arrays_are_refused(bad):
+    with pytest.raises(InputError, match="shaped"):
+        split(bad)
+
+
+@pytest.mark.parametrize(
+    "frequency",
+    ["15min", "h", "D", "B", "W", "4W", "MS", "ME", "BMS", "BME", "QS", "QE", "YS", "YE"],
+)
+def test_forecast_dates_follow_the_calendar(frequency):
+    times = pd.date_range("1901-01-01", periods=130, freq=frequency)
+    frame = pd.DataFrame({"date": times[:120], "y": VALUES[0, :120]})
+    summary = split(frame, horizon=10).summary
+    assert not any("gaps (" in note for note in summary.notes)
+    prompts = latest_prompts(frame, LayoutSettings(), summary)
+    assert pd.to_datetime(prompts.times[0]).tolist() == times[120:].tolist()
+
+
+def test_holidays_are_not_gaps_but_a_missing_week_is():
+    days = pd.bdate_range("2020-01-01", periods=208).delete([30, 75, 76, 100, 101, 102, 103, 104])
+    notes = " ".join(split(pd.DataFrame({"date": days, "y": VALUES[0]})).summary.notes)
+    assert "3 holidays" in notes
+    assert "(5 steps)" in notes
+
+
+@pytest.mark.parametrize("zone", ["Europe/London", "America/New_York"])
+@pytest.mark.parametrize("frequency", ["h", "D", "MS"])
+def test_daylight_saving_leaves_no_gaps(frequency, zone):
+    times = pd.date_range("2020-10-25", periods=200, freq=frequency, tz=zone)
+    frame = pl.DataFrame({"date": [time.isoformat() for time in times], "y": VALUES[0]})
+    assert not any("gaps (" in note for note in split(frame).summary.notes)
+
+
+def test_a_repeated_local_hour_points_to_the_clock_change():
+    times = pd.date_range("2020-10-22", periods=200, freq="h", tz="Europe/Paris").tz_localize(None)
+    with pytest.raises(InputError, match="clocks went back"):
+        split(pd.DataFrame({"date": times, "y": VALUES[0]}))
+
+
+def test_year_and_month_columns_make_a_date():
+    months = np.arange(200)
+    frame = pl.DataFrame({"Year": 2000 + months // 12, "Month": months % 12 + 1, "y": VALUES[0]})
+    prompts = latest_prompts(frame, LayoutSettings(), split(frame).summary)
+    assert prompts.times[0, 0] == "2016-09-01"
+
+
+def test_prompts_are_scaled_as_in_training():
+    splits = split(LONG)
+    episode = splits.holdout.take(slice(1))
+    stub = pl.DataFrame({"shop": "9", "date": DAYS[:2], "y": 1.0})
+    past = pl.concat([LONG.filter(pl.col("date") < episode.label[0]), stub])
+    prompts = latest_prompts(past, LayoutSettings(), splits.summary)
+    assert prompts.episodes.group.tolist() == ["1", "2", "3"]
+    np.testing.assert_array_equal(prompts.episodes.prompts[0], episode.prompts[0])
+    assert not prompts.episodes.outputs.any()
+    assert prompts.times[0, 0] == episode.label[0]
+    assert "'9' has 2" in prompts.notes[-1]
+    with pytest.raises(InputError, match="needs the last 8 values"):
+        latest_prompts(stub, LayoutSettings(), splits.summary)
+    with pytest.raises(InputError, match="The model has the variables"):
+        latest_prompts([VALUES.T], LayoutSettings(), splits.summary)
+
+
+def test_scaling_is_the_mean_and_spread_in_any_unit():
+    contexts = VALUES[..., None]
+    for unit in (1e-200, 1.0, 1e200):
+        centre, scale = centre_and_scale(contexts * unit)
+        np.testing.assert_allclose(centre / unit, contexts.mean(axis=1))
+        np.testing.assert_allclose(scale / unit, contexts.std(axis=1))
+
+
+def test_leaving_a_peg_is_a_modest_error():
+    peg = np.full((1, 48, 1), 8.28)
+    peg[0, 7] += 1e-4
+    centre, scale = centre_and_scale(peg)
+    assert ((1.3 * 8.28 - centre) / scale) ** 2 < 1
+    assert centre_and_scale(0 * peg)[1] == 1
+
+
+@pytest.mark.parametrize(("count", "length"), [(1, 60), (1, 500), (1, 3000), (50, 100)])
+def test_no_period_is_found_where_there_is_none(count, length):
+    rng = np.random.default_rng(0)
+    found = []
+    for _ in range(15):
+        noise = rng.normal(size=(count, length, 1))
+        walks = noise.cumsum(axis=1)
+        trend = noise + 0.1 * np.arange(length)[:, None]
+        found += [infer_period(list(kind), 12) for kind in (walks, trend, walks.cumsum(axis=1))]
+    assert found.count(None) >= len(found) - 1
+
+
+@pytest.mark.parametrize("period", [2, 3, 7, 12, 24, 52, 168])
+@pytest.mark.parametrize("expected", [None, 24])
+def test_the_period_shows_through_trend_and_noise(period, expected):
+    rng = np.random.default_rng(period)
+    t = np.arange(12 * period + 50)
+    waves = np.cos(2 * np.pi * t / period) + 0.01 * t + 0.3 * rng.normal(size=(20, len(t)))
+    assert infer_period(list(waves[..., None]), expected) == period
