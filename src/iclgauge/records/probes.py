@@ -20,6 +20,8 @@ class Constants(Record):
     gradient_norm: float | None = None
     smoothness: float | None = None
     curvature: Curvature | None = None
+    unconverged: int = 0
+    """Episodes on which Lanczos stopped before it converged."""
     input_lipschitz_sampled: float | None = None
     input_lipschitz: float | None = None
     """After ascent from the worst sampled input."""

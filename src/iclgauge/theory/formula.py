@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from iclgauge.errors import InputError
+from iclgauge.records.bounds import Status
 from iclgauge.theory.inputs import INPUTS, Inputs
 from iclgauge.theory.magnitude import Magnitude
 
-Status = Literal["valid", "invalid", "unproved"]
 Compute = Callable[[Inputs], Magnitude]
 
 

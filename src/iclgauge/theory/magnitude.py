@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_HALF_EVEN, Context
 from typing import Any
 
 import numpy as np
@@ -104,18 +105,23 @@ def _ln(number: Operand) -> Any:
     return magnitude.ln
 
 
-def format_log10(log10: float) -> str:
-    """A number for people, from its logarithm.
+def format_log10(log10: float, *, round_up: bool = False) -> str:
+    """A number for people, from its logarithm. Rounded up, a bound stays a bound.
 
-    >>> [format_log10(x) for x in (-math.inf, -1, 21.6742, 4.507e112)]
-    ['0', '0.1', '10^21.7', '10^(4.5e112)']
+    >>> [format_log10(x) for x in (-math.inf, -1, 21.61, 4.507e112)]
+    ['0', '0.1', '10^21.6', '10^(4.5e112)']
+    >>> format_log10(21.61, round_up=True), format_log10(-0.4, round_up=True)
+    ('10^21.7', '0.399')
     """
-    if log10 == -math.inf:
-        return "0"
-    if log10 == math.inf:
-        return ">10^(1e307)"
+    if math.isinf(log10):
+        return "0" if log10 < 0 else ">10^(1e307)"
+
+    def rounded(number: float, digits: int) -> float:
+        context = Context(digits, ROUND_CEILING if round_up else ROUND_HALF_EVEN)
+        return float(context.create_decimal(f"{number:.12g}"))
+
     if -4 <= log10 < 6:
-        return f"{float(f'{10**log10:.3g}'):g}"
+        return f"{rounded(10**log10, 3):g}"
     if abs(log10) < 1e5:
-        return f"10^{log10:.1f}"
-    return f"10^({log10:.1e})".replace("e+0", "e").replace("e+", "e")
+        return f"10^{rounded(log10, len(str(int(abs(log10)))) + 1):.1f}"
+    return f"10^({rounded(log10, 2):.1e})".replace("e+0", "e").replace("e+", "e")

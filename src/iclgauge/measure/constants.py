@@ -1,0 +1,112 @@
+"""The theory's constants as seen on sampled episodes. Each is a lower estimate of a supremum."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from iclgauge.certificates.intervals import finite_losses
+from iclgauge.data.episodes import NumericEpisodes
+from iclgauge.errors import InputError
+from iclgauge.measure import curvature, sensitivity
+from iclgauge.models.learner import Learner
+from iclgauge.models.network import E, Trained, TrainedForecaster
+from iclgauge.records.probes import Constants
+
+_OF_PARAMETERS = ("gradient_norm", "smoothness")
+_OF_INPUTS = ("input_lipschitz_sampled", "input_lipschitz", "lag_gains")
+
+
+class _Findings:
+    """The fields of `Constants` found so far, and why others are absent."""
+
+    def __init__(self) -> None:
+        self.fields: dict[str, Any] = {}
+        self.absent: dict[str, str] = {}
+
+    def skip(self, names: Sequence[str], reason: str) -> None:
+        self.absent |= dict.fromkeys(names, reason)
+
+    @contextmanager
+    def attempting(self, *names: str) -> Iterator[None]:
+        """A user's module can lack a derivative, which torch only reveals by raising."""
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            self.skip(names, "The device ran out of memory.")
+        except (RuntimeError, FloatingPointError) as error:
+            cause = str(error).partition("\n")[0].rstrip(".")
+            self.skip(names, f"Differentiating the model failed: {cause}.")
+
+
+def measure_constants(learner: Learner[E], episodes: E, *, samples: int, seed: int) -> Constants:
+    """Probe up to `samples` of the episodes, one at a time and with dropout off."""
+    if samples < 1 or not len(episodes):
+        raise InputError(
+            f"Cannot probe {samples} of {len(episodes)} episodes. Ask for at least 1 --episodes."
+        )
+    probed = episodes.take(np.random.default_rng(seed).permutation(len(episodes))[:samples])
+    singles = [probed.take(slice(k, k + 1)) for k in range(len(probed))]
+    found = _Findings()
+
+    if not isinstance(learner, Trained):
+        found.skip(_OF_PARAMETERS + _OF_INPUTS, f"{learner.name} has no gradients.")
+    else:
+        _probe_parameters(learner, singles, seed, found)
+        if isinstance(learner, TrainedForecaster) and isinstance(episodes, NumericEpisodes):
+            radius = float(np.linalg.norm(episodes.values, axis=-1).max())
+            _probe_inputs(learner, singles, radius, found)
+        else:
+            found.skip(_OF_INPUTS, f"The inputs of {learner.name} are not numbers.")
+    return Constants(
+        episodes=len(probed),
+        loss_max=float(finite_losses(learner.losses(probed)).max()),
+        not_measured=found.absent,
+        **found.fields,
+    )
+
+
+def _probe_parameters(learner: Trained[E], singles: list[E], seed: int, found: _Findings) -> None:
+    network = learner.network
+    if not network.size:
+        return found.skip(_OF_PARAMETERS, f"{learner.name} has no trainable parameters.")
+    with found.attempting("gradient_norm"):
+        norms = [curvature.gradient_norm(learner, episode) for episode in singles]
+        if not all(map(math.isfinite, norms)):
+            raise FloatingPointError("the gradient is not finite")
+        found.fields["gradient_norm"] = max(norms)
+    if not network.has_second_derivatives:
+        return found.skip(["smoothness"], f"{learner.name} has no second derivatives.")
+    with found.attempting("smoothness"):
+        # gamma bounds each sample's curvature, and a batch's Hessian would average that away.
+        products = (curvature.hessian_product(learner, episode) for episode in singles)
+        tops = [curvature.largest_eigenvalue(each, network.size, seed=seed) for each in products]
+        sharpest = max(tops, key=lambda top: abs(top.eigenvalue))
+        found.fields |= {
+            "curvature": sharpest,
+            "smoothness": abs(sharpest.eigenvalue),
+            "unconverged": sum(not top.converged for top in tops),
+        }
+
+
+def _probe_inputs(
+    learner: TrainedForecaster, singles: list[Any], radius: float, found: _Findings
+) -> None:
+    with found.attempting(*_OF_INPUTS):
+        responses = [sensitivity.responses(learner, episode) for episode in singles]
+        by_step = np.stack([each.by_step for each in responses])
+        by_lag = [np.stack(lag) for lag in zip(*(each.by_lag for each in responses), strict=True)]
+        found.fields |= {
+            "input_lipschitz_sampled": float(by_step.max()),
+            "lag_gains": [float(gains.max()) for gains in by_lag],
+            "lag_gains_typical": [float(np.sqrt(np.mean(gains**2))) for gains in by_lag],
+        }
+        if not learner.network.has_second_derivatives:
+            return found.skip(["input_lipschitz"], "Ascent needs second derivatives.")
+        with found.attempting("input_lipschitz"):
+            worst, step = divmod(int(by_step.argmax()), by_step.shape[1])
+            raised = sensitivity.ascend(learner, singles[worst], step, radius)
+            found.fields["input_lipschitz"] = max(raised, float(by_step.max()))

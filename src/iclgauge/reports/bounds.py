@@ -1,0 +1,132 @@
+"""The chain of bounds and the measured constants, for a terminal."""
+
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from iclgauge.records.bounds import BoundsResult, Figure, Inversion
+from iclgauge.records.probes import Constants
+from iclgauge.reports.wording import confidence, count, number, printable
+from iclgauge.theory.magnitude import format_log10
+
+_LAGS_SHOWN = 6
+_SOUGHT = {"samples": "Samples", "steps": "Steps", "batch_size": "Batch size"}
+
+
+def print_bounds(result: BoundsResult, console: Console) -> None:
+    links = list(result.links.values())
+    any_measured = any(link.measured for link in links)
+    table = _table("", "Paper", "Printed", "Sound", *["Measured"] * any_measured)
+    reasons: dict[str, str] = {}
+
+    def cell(figure: Figure | None) -> Text:
+        if figure is None:
+            return Text("")
+        text = figure.text + {"invalid": " !", "unproved": " ?"}.get(
+            figure.status or "" if figure.text != "n/a" else "", ""
+        )
+        if figure.vacuous and figure.applies:
+            text += " vacuous"
+        if figure.reason:
+            reason = ("Vacuous. " if figure.applies else "Does not apply. ") + figure.reason
+            text += " " + reasons.setdefault(reason, f"[{len(reasons) + 1}]")
+        return Text(text, style="dim" if figure.reason else "")
+
+    for link, following in zip(links, [*links[1:], links[-1]], strict=True):
+        figures = [link.printed, link.sound, *[link.measured] * any_measured]
+        last = link.stage != following.stage
+        table.add_row(Text(link.name), link.place, *map(cell, figures), end_section=last)
+
+    console.print(Text(printable(result.subject), style="bold"))
+    console.print(table)
+    legend = [("!", "The printed formula is invalid: it is no guarantee.")]
+    if any(link.printed and link.printed.status == "unproved" for link in links):
+        legend.append(("?", "The printed formula is unproved."))
+    _print_items([*legend, *((mark, reason) for reason, mark in reasons.items())], console)
+
+    _print_inversions(result, console)
+    level = confidence(result.delta)
+    holds = f"Bounds on the gap and its parts hold with probability {level}, if they apply."
+    _print_section("Sound figures assume", result.assumptions, console)
+    _print_section("Notes", [holds, *result.notes], console)
+
+
+def _print_inversions(result: BoundsResult, console: Console) -> None:
+    found = result.inversions
+    if "samples" in found:
+        title = f"For a sound gap of {found['samples'].goal:g}, changing one setting"
+        answers = [f"{label}: {_answer(found[key])}" for key, label in _SOUGHT.items()]
+        _print_section(title, answers, console)
+    if "units" in found:
+        title = f"To certify a risk of {found['units'].goal:g}"
+        _print_section(title, [f"Held-out units: {_answer(found['units'])}"], console)
+
+
+def _answer(inversion: Inversion) -> str:
+    words: str = inversion.answer
+    if inversion.count is not None:
+        words += f" {inversion.count:,}"
+    elif inversion.log10 is not None:
+        words += f" about {format_log10(inversion.log10)}"
+    return f"{words}. {inversion.reason or ''}".rstrip()
+
+
+def print_constants(constants: Constants, console: Console) -> None:
+    c = constants
+    table = _table("", "At least", "")
+    lanczos = ""
+    if c.curvature:
+        ended = "converged" if c.curvature.converged else "NOT converged"
+        sign = "negative, " if c.curvature.eigenvalue < 0 else ""
+        lanczos = f"{sign}{ended}, residual {number(c.curvature.residual)}"
+    rows = {
+        "loss_max": ("M, largest loss", "of one step"),
+        "gradient_norm": ("G, gradient norm", "of one episode's loss"),
+        "smoothness": ("gamma, Hessian eigenvalue", lanczos),
+        "input_lipschitz_sampled": ("K, input Jacobian norm", "on the episodes"),
+        "input_lipschitz": ("  after ascent", "within the data's norm"),
+    }
+    for key, (name, remark) in rows.items():
+        value = getattr(c, key)
+        table.add_row(name, *(("not measured", "") if value is None else (number(value), remark)))
+    console.print(Text(f"Lower estimates, from {count(c.episodes, 'episode')}", style="bold"))
+    console.print(table)
+
+    notes = list(dict.fromkeys(c.not_measured.values()))
+    if c.unconverged:
+        notes.append(f"Lanczos stopped early on {count(c.unconverged, 'episode')}.")
+    if c.lag_gains:
+        gains = _table("Response to the output", "Largest", "Typical")
+        pairs = list(zip(c.lag_gains, c.lag_gains_typical, strict=True))
+        for lag, pair in enumerate(pairs[:_LAGS_SHOWN], start=1):
+            gains.add_row(f"{count(lag, 'step')} back", *map(number, pair))
+        totals = sum(c.lag_gains), sum(c.lag_gains_typical)
+        gains.add_row(f"Sum over {count(len(pairs), 'lag')}", *map(number, totals))
+        console.print(gains)
+        notes.append("Above a sum of 1, rollout errors can grow geometrically; they need not.")
+    notes.append("The true constants can be larger, so these certify nothing.")
+    _print_items([("-", note) for note in notes], console)
+
+
+def _table(*headers: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    return table
+
+
+def _print_section(title: str, lines: list[str], console: Console) -> None:
+    if lines:
+        console.print()
+        console.print(Text(title, style="bold"))
+        _print_items([("-", line) for line in lines], console)
+
+
+def _print_items(items: Iterable[tuple[str, str]], console: Console) -> None:
+    grid = Table.grid(padding=(0, 1))
+    for mark, line in items:
+        grid.add_row(Text(mark), Text(printable(line)))
+    console.print(grid)

@@ -1,0 +1,208 @@
+"""constants -> beta -> discrepancy -> gap -> rollout: printed, sound and measured."""
+
+import math
+
+from iclgauge.certificates.bounds import units_needed
+from iclgauge.errors import InputError
+from iclgauge.records.audit import AuditResult
+from iclgauge.records.base import Kind
+from iclgauge.records.bounds import BoundsResult, Figure, Inversion, Link, Stage
+from iclgauge.settings.base import flag
+from iclgauge.settings.bounds import BoundsSettings
+from iclgauge.theory import columns
+from iclgauge.theory.case import Case, RunFacts, of_run, of_settings
+from iclgauge.theory.columns import Term
+from iclgauge.theory.inversion import invert_gap
+from iclgauge.theory.magnitude import Magnitude, format_log10
+
+__all__ = ["RunFacts", "bound_chain"]
+
+_CONSTANTS = ("loss_max", "lipschitz", "smoothness", "input_lipschitz")
+_LINKS: dict[str, tuple[Stage, str, str]] = {
+    "loss_max": ("constants", "M, largest loss", "Eq. 7"),
+    "lipschitz": ("constants", "G, gradient norm", "Eq. 8"),
+    "smoothness": ("constants", "gamma, smoothness", "Eq. 9"),
+    "input_lipschitz": ("constants", "K, input Lipschitz", "Eq. 12"),
+    "loss_range": ("constants", "M once clipped", ""),
+    "beta": ("stability", "beta", "Thm 1"),
+    "discrepancy": ("discrepancy", "Discrepancy", "Thm 2-3"),
+    "overfitting_mean": ("gap", "Overfitting, expected", ""),
+    "overfitting_seed_averaged": ("gap", "  mean over seeds", ""),
+    "overfitting": ("gap", "  one run", "Thm 4"),
+    "gap": ("gap", "Gap to the target", "Thm 4"),
+    "rollout": ("rollout", "Rollout risk", "Thm 5"),
+}
+# A bound this close to the loss's whole range says as little as one above it.
+_VACUOUS_SHARE = 0.99
+
+Ceiling = tuple[Magnitude, str]
+
+
+def bound_chain(settings: BoundsSettings, run: RunFacts | None = None) -> BoundsResult:
+    """Evaluate the theorems for the settings, or for a run with what the settings add to it."""
+    case = of_run(settings, run) if run else of_settings(settings)
+    measured = _measured(run.result) if run else {}
+    printed = columns.printed(case, settings, measured)
+    constants = columns.sound_constants(case, settings)
+    sound = constants | columns.sound_training(case, settings, constants)
+    sound["rollout"] = columns.sound_rollout(case, settings, constants["input_lipschitz"])
+
+    printed_range = printed["loss_max"].size or (
+        Magnitude.of(measured["loss_max"]) if "loss_max" in measured else None
+    )
+    links = {}
+    for key, (stage, name, place) in _LINKS.items():
+        if key == "loss_range" and settings.cap is None:
+            continue
+        # Rollout risk is bounded unclipped.
+        sound_range = constants["loss_max" if key == "rollout" else "loss_range"].size
+        judged = stage != "constants"
+        links[key] = Link(
+            stage=stage,
+            name=name,
+            place=place,
+            printed=_figure(
+                printed[key], "printed", _ceiling(case, printed_range) if judged else None
+            )
+            if key in printed
+            else None,
+            sound=_figure(
+                sound[key], "conditional", _ceiling(case, sound_range) if judged else None
+            ),
+            measured=_number(measured[key], "estimate") if key in measured else None,
+        )
+    if run:
+        certificate = run.result.certificate
+        links["certificate"] = Link(
+            stage="rollout",
+            name="  clipped, certified",
+            place="",
+            sound=_figure(
+                Term(Magnitude.of(certificate.risk_upper)),
+                certificate.kind,
+                (Magnitude.of(certificate.cap), "the cap"),
+            ),
+            measured=_number(certificate.clipped_mean, "estimate"),
+        )
+
+    inversions = invert_gap(case, settings, constants, settings.gap) if settings.gap else {}
+    if settings.risk:
+        cap = settings.cap or (run.result.certificate.cap if run else None)
+        inversions["units"] = _units(settings.risk, cap, settings.delta)
+    return BoundsResult(
+        subject=case.subject,
+        delta=settings.delta,
+        inputs=case.inputs,
+        links=links,
+        inversions=inversions,
+        assumptions=case.assumptions + _stated(settings, run),
+        notes=_notes(case, settings, run),
+    )
+
+
+def _measured(result: AuditResult) -> dict[str, float]:
+    found = {
+        "beta": result.stability.beta_max,
+        "discrepancy": result.discrepancy.plug_in.mean,
+        "overfitting": result.decomposition.overfitting.mean,
+        "gap": result.risk.target.mean - result.risk.train.mean,
+        "rollout": result.risk.rollout.mean,
+    }
+    if result.stability.expected_gap:
+        found["overfitting_mean"] = result.stability.expected_gap.mean
+    if result.theory:
+        seen = result.theory.constants
+        K = seen.input_lipschitz or seen.input_lipschitz_sampled
+        found |= zip(
+            _CONSTANTS, (seen.loss_max, seen.gradient_norm, seen.smoothness, K), strict=True
+        )
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def _ceiling(case: Case, loss_range: Magnitude | None) -> Ceiling | None:
+    """What is known without any theorem: the loss's range, or that of a model that clips."""
+    options = [] if loss_range is None else [(loss_range, "the loss's whole range")]
+    if case.data_bounded:
+        clipping = (2 * Magnitude.of(case.inputs["b_c"])) ** 2
+        options.append((clipping, "the worst loss of any prediction within the targets' norm"))
+    return min(options, key=lambda option: option[0], default=None)
+
+
+def _figure(term: Term, kind: Kind, ceiling: Ceiling | None) -> Figure:
+    reason, vacuous = term.objection, False
+    if term.size is None:
+        figure = Figure(kind=kind, text="n/a")
+    else:
+        figure = _number(term.size, kind)
+        if ceiling and term.size > ceiling[0] * _VACUOUS_SHARE:
+            vacuous = True
+            reason = reason or f"It is about {ceiling[0]} or more, which is {ceiling[1]}."
+    source = {"formula": term.formula.name, "status": term.formula.status} if term.formula else {}
+    marks = {"applies": term.objection is None, "vacuous": vacuous, "reason": reason}
+    return figure.model_copy(update=source | marks)
+
+
+def _number(number: Magnitude | float, kind: Kind) -> Figure:
+    size = number if isinstance(number, Magnitude) else Magnitude.of(abs(number))
+    value = number.value if isinstance(number, Magnitude) else number
+    text = format_log10(size.log10, round_up=kind in ("guarantee", "conditional"))
+    return Figure(
+        kind=kind,
+        text="-" + text if value < 0 else text,
+        value=value if abs(size.log10) < 300 or size.log10 == -math.inf else None,
+        log10=size.log10 if value >= 0 and math.isfinite(size.log10) else None,
+    )
+
+
+def _units(risk: float, cap: float | None, delta: float) -> Inversion:
+    if cap is None or cap <= risk:
+        raise InputError(f"--risk {risk:g} needs a --cap above it. Try --cap {4 * risk:g}.")
+    units = units_needed(risk, cap, delta)
+    return Inversion(
+        kind="guarantee",
+        goal=risk,
+        answer="at least",
+        count=units,
+        log10=math.log10(units),
+        reason=f"That is with losses clipped at {cap:g} and all zero; real losses need more.",
+    )
+
+
+def _stated(settings: BoundsSettings, run: RunFacts | None) -> list[str]:
+    names = (*_CONSTANTS, "epsilon", "sup_term")
+    given = [flag(name) for name in names if getattr(settings, name) is not None]
+    stated = [f"What you gave holds for any training data: {', '.join(given)}."] if given else []
+    if settings.cap:
+        stated.append(
+            f"From beta to the gap, the loss is clipped at {settings.cap:g}, a cap fixed before "
+            "the data was seen."
+        )
+    if run and run.result.certificate.assumption:
+        stated.append(f"For the certificate: {run.result.certificate.assumption}")
+    return stated
+
+
+def _notes(case: Case, settings: BoundsSettings, run: RunFacts | None) -> list[str]:
+    if run is None:
+        notes = [
+            f"Rollout risk starts from a teacher-forced risk of {settings.step_risk:g} a step."
+        ]
+        if settings.architecture == "paper":
+            notes.append("The paper's experiments train GPT-2 instead: see --architecture gpt2.")
+        return notes
+    certificate = run.result.certificate
+    notes = [
+        "Measured constants and beta are the largest values seen, so lower estimates. The rollout "
+        "bound starts from the holdout's teacher-forced risks and speaks of that holdout.",
+        f"The certificate is the audit's own, at cap {certificate.cap:.3g} and delta "
+        f"{certificate.delta:g}. All other measured figures are unclipped.",
+    ]
+    if not case.has_norms:
+        notes.append("The printed theorems are fed with the measured constants.")
+    elif not case.data_bounded:
+        notes.append("The printed constants use the largest token and target seen.")
+    elif run.max_norm is None:
+        notes.append("Sound M, G and K hold within the trained model's norms only.")
+    if run.result.stability.shortened:
+        notes.append("beta was measured on a shortened training.")
+    return notes

@@ -1,0 +1,201 @@
+"""The chain of bounds, worked through once as printed and once soundly."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from iclgauge.settings.bounds import BoundsSettings
+from iclgauge.theory import architecture, generalisation, rollout, stability
+from iclgauge.theory.case import Case
+from iclgauge.theory.formula import Formula
+from iclgauge.theory.magnitude import Magnitude
+
+
+@dataclass(frozen=True)
+class Term:
+    """A number, the reason that there is none, or, as printed, a number that does not apply."""
+
+    size: Magnitude | None = None
+    formula: Formula | None = None
+    objection: str | None = None
+
+
+def _evaluate(
+    formula: Formula, inputs: Mapping[str, Any], *objections: str | None, **terms: Term
+) -> Term:
+    """The formula's value, unless there is an objection or one of its terms has no value."""
+    absent = (term.objection for term in terms.values() if term.size is None)
+    if objection := next(filter(None, (*objections, *absent)), None):
+        return Term(None, formula, objection)
+    return Term(formula(**{**inputs, **{name: t.size for name, t in terms.items()}}), formula)
+
+
+def _least(*terms: Term) -> Term:
+    """Bounds that are fixed before the data is seen can be compared without splitting delta."""
+    sized = [(term.size, term) for term in terms if term.size is not None]
+    return min(sized, key=lambda pair: pair[0])[1] if sized else terms[0]
+
+
+def _given(value: float | None, otherwise: Term) -> Term:
+    return otherwise if value is None else Term(Magnitude.of(value))
+
+
+def _uniform_weights(inputs: Mapping[str, Any], delta: float) -> dict[str, Any]:
+    return {**inputs, "q_l2": Magnitude.of(inputs["n_samples"]) ** -0.5, "delta": delta}
+
+
+def printed(case: Case, settings: BoundsSettings, measured: Mapping[str, float]) -> dict[str, Term]:
+    """The paper's own chain. Where Eq. 7-12 have no inputs, it goes on from `measured`."""
+    inputs = _uniform_weights(case.inputs, settings.delta)
+    unfit = None if case.has_norms else case.no_constants
+    terms, used = {}, {}
+    for name, formula in (
+        ("loss_max", architecture.loss_max_printed),
+        ("lipschitz", architecture.param_lipschitz_printed),
+        ("smoothness", architecture.smoothness_printed),
+        ("input_lipschitz", architecture.last_token_lipschitz_printed),
+    ):
+        derived = replace(_evaluate(formula, inputs, unfit), objection=case.no_constants)
+        terms[name] = _given(getattr(settings, name), derived)
+        used[name] = (
+            terms[name] if terms[name].size else _given(measured.get(name) or None, derived)
+        )
+    M, G, gamma, K = used.values()
+
+    constant_step = None if inputs["alpha"] else "Theorem 1 divides by alpha, which is 0."
+    beta = _evaluate(
+        stability.beta_eq4_printed,
+        inputs,
+        case.no_training,
+        constant_step,
+        loss_max=M,
+        lipschitz=G,
+        smoothness=gamma,
+    )
+    if settings.epsilon is None:
+        disc = _evaluate(generalisation.disc_iid_printed, inputs, beta=beta)
+    else:
+        radius = _evaluate(architecture.output_bound_sound, inputs, unfit)
+        disc = _evaluate(
+            generalisation.disc_shift_printed,
+            inputs | _shift(settings),
+            loss_max=M,
+            input_lipschitz=K,
+            output_radius=Term(max(radius.size, Magnitude.of(inputs["b_c"])))
+            if radius.size
+            else radius,
+        )
+    overfitting = _evaluate(generalisation.gap_printed, inputs, beta=beta, loss_max=M)
+    gap = _plus(overfitting, disc)
+    fed_back = _evaluate(
+        rollout.rollout_printed, {"step_risks": case.step_risks}, input_lipschitz=K
+    )
+
+    def doubted(term: Term, *objections: str | None) -> Term:
+        return replace(term, objection=next(filter(None, (term.objection, *objections)), None))
+
+    unstable = (M.objection, G.objection, case.no_stability, case.no_gamma, case.no_sgd)
+    shifted = (M.objection, K.objection) if settings.epsilon is not None else unstable
+    return terms | {
+        "smoothness": doubted(terms["smoothness"], case.no_gamma),
+        "beta": doubted(beta, *unstable),
+        "discrepancy": doubted(disc, case.no_discrepancy, *shifted),
+        "overfitting": doubted(overfitting, *unstable),
+        "gap": doubted(gap, case.no_discrepancy, *unstable),
+        "rollout": doubted(fed_back, K.objection),
+    }
+
+
+def sound_constants(case: Case, settings: BoundsSettings) -> dict[str, Term]:
+    """Constants of the trained model, and `loss_range`: the M that the later bounds use."""
+
+    def constant(formula: Formula, given: float | None, objection: str | None) -> Term:
+        return _given(given, _evaluate(formula, case.inputs, objection))
+
+    s, M = settings, architecture.loss_max_sound
+    throughout = constant(M, s.loss_max, case.no_ball)
+    if throughout.size is None:
+        throughout = Term(objection=f"{throughout.objection} Give --cap to bound a clipped loss.")
+    unknown = Term(objection=case.no_gamma or "No gamma is known for this model.")
+    return {
+        "loss_max": constant(M, s.loss_max, case.no_constants),
+        "lipschitz": constant(architecture.param_lipschitz_sound, s.lipschitz, case.no_constants),
+        "smoothness": unknown if case.no_gamma else _given(s.smoothness, unknown),
+        "input_lipschitz": constant(
+            architecture.input_lipschitz_sound, s.input_lipschitz, case.no_constants
+        ),
+        "loss_range": _least(throughout, _given(s.cap, throughout)),
+    }
+
+
+def sound_training(
+    case: Case, settings: BoundsSettings, constants: Mapping[str, Term], **changed: int
+) -> dict[str, Term]:
+    """From beta to the gap, with any of the case's inputs `changed`."""
+    # Under a shift two events must hold together, one for each part of the gap.
+    delta = settings.delta / (2 if settings.weight_distance else 1)
+    inputs = _uniform_weights(case.inputs | changed, delta)
+    M, gamma = constants["loss_range"], constants["smoothness"]
+    G = (
+        constants["lipschitz"]
+        if settings.lipschitz or not case.no_ball
+        else Term(objection=case.no_ball)
+    )
+    radius = _evaluate(architecture.param_radius_sound, inputs, case.no_ball)
+    ball = {"loss_max": M, "lipschitz": G, "param_radius": radius}
+
+    beta = _least(
+        _evaluate(stability.beta_hit_sound, inputs, case.no_stability, loss_max=M),
+        _evaluate(
+            stability.beta_sound,
+            inputs,
+            case.no_stability,
+            case.no_sgd,
+            loss_max=M,
+            lipschitz=G,
+            smoothness=gamma,
+        ),
+    )
+    if case.no_discrepancy:
+        disc = Term(objection=case.no_discrepancy)
+    elif settings.weight_distance:
+        shift = inputs | _shift(settings)
+        disc = _evaluate(generalisation.disc_shift_sound, shift, case.no_training, **ball)
+    elif settings.epsilon is not None and case.no_training:
+        disc = Term(objection=case.no_training)
+    else:
+        disc = Term(Magnitude.of(settings.epsilon or 0))
+
+    dependent = case.no_independence
+    overfitting = _least(
+        _evaluate(generalisation.gap_single_run_sound, inputs, dependent, loss_max=M, beta=beta),
+        # U(q) holds under dependence too, but for conditional risks, which no run measures.
+        _evaluate(generalisation.gap_uniform_sound, inputs, dependent, case.no_training, **ball),
+    )
+    return {
+        "beta": beta,
+        "discrepancy": disc,
+        "overfitting_mean": Term(objection=dependent) if dependent else beta,
+        "overfitting_seed_averaged": _evaluate(
+            generalisation.gap_seed_averaged_sound, inputs, dependent, loss_max=M, beta=beta
+        ),
+        "overfitting": overfitting,
+        "gap": _plus(overfitting, disc),
+    }
+
+
+def sound_rollout(case: Case, settings: BoundsSettings, K: Term) -> Term:
+    escapes = None if settings.input_lipschitz else case.no_feedback
+    risks = {"step_risks": case.step_risks}
+    return _evaluate(rollout.rollout_joint_sound, risks, K.objection, escapes, input_lipschitz=K)
+
+
+def _shift(settings: BoundsSettings) -> dict[str, Any]:
+    s = settings
+    return {"epsilon": s.epsilon, "sup_term": s.sup_term or 0.0, "qv_l2": s.weight_distance}
+
+
+def _plus(overfitting: Term, disc: Term) -> Term:
+    if overfitting.size is None or disc.size is None:
+        return Term(None, overfitting.formula, overfitting.objection or disc.objection)
+    return replace(overfitting, size=overfitting.size + disc.size)
