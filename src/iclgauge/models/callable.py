@@ -1,0 +1,74 @@
+"""Any function from a history to its next values, as a learner. Imports no torch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from iclgauge import progress
+from iclgauge.arrays import Floats
+from iclgauge.data.episodes import NumericEpisodes
+from iclgauge.errors import InputError
+from iclgauge.models.learner import Forecaster
+
+
+class CallableForecaster(Forecaster):
+    """A black box `history -> next value(s)`, in the user's units.
+
+    The history is a fresh array, [time] for one variable and [time, variable] otherwise. The
+    function returns one step or several. A rollout uses all of them and calls again for the
+    rest; teacher forcing uses the first.
+    """
+
+    def __init__(self, function: Callable[[Floats], Any]) -> None:
+        self.function = function
+
+    @property
+    def name(self) -> str:
+        return str(getattr(self.function, "__name__", type(self.function).__name__))
+
+    def forecast(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
+        start, horizon = episodes.prompt_len, episodes.horizon
+        known = episodes.in_user_units(episodes.prompts if rollout else episodes.values)
+        forecasts = np.empty((len(episodes), horizon, episodes.dim))
+        with progress.task(f"Calling {self.name}", len(episodes)) as advance:
+            for i, history in enumerate(known):
+                where = f"{episodes.group[i]} at {episodes.label[i]}"
+                if rollout:
+                    while len(history) < start + horizon:
+                        history = np.concatenate([history, self._next(history, where)])
+                    forecasts[i] = history[start : start + horizon]
+                else:
+                    for step in range(horizon):
+                        forecasts[i, step] = self._next(history[: start + step], where)[0]
+                advance(1)
+        return (forecasts - episodes.centre[:, None]) / episodes.scale[:, None]
+
+    def _next(self, history: Floats, where: str) -> Floats:
+        """The function's answer as [step, variable]."""
+        dim = history.shape[1]
+        # A view would let the function reach the future through its base, or change the past.
+        answer = self.function((history[:, 0] if dim == 1 else history).copy())
+        wanted = (
+            "a number, or one for each step" if dim == 1 else f"shape ({dim},) or (steps, {dim})"
+        )
+        try:
+            given = np.asarray(answer)
+        except ValueError:  # a ragged list
+            given = np.asarray(None)
+        if given.dtype.kind not in "biuf":
+            raise InputError(
+                f"{self.name} returned a {type(answer).__name__} for {where}, not plain numbers. "
+                f"It must return {wanted}."
+            )
+        steps = given.reshape(-1, 1) if dim == 1 and given.ndim < 2 else np.atleast_2d(given)
+        if steps.shape[1:] != (dim,) or not len(steps):
+            raise InputError(
+                f"{self.name} returned shape {given.shape} for {where}. It must return {wanted}."
+            )
+        if not np.isfinite(steps).all():
+            raise InputError(
+                f"{self.name} returned NaN or infinity for {where}, given {len(history)} values. "
+                "Make it fall back on a finite forecast, such as the last value."
+            )
+        return steps.astype(np.float64)
