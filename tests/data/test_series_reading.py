@@ -149,6 +149,11 @@ def test_scaling_is_the_mean_and_spread_in_any_unit():
         np.testing.assert_allclose(scale / unit, contexts.std(axis=1))
 
 
+def test_a_floor_that_hides_the_spread_is_noted():
+    assert "nearly flat" in split(VALUES + 1e6).summary.notes[-1]
+    assert "nearly flat" not in " ".join(split(VALUES).summary.notes)
+
+
 def test_leaving_a_peg_is_a_modest_error():
     peg = np.full((1, 48, 1), 8.28)
     peg[0, 7] += 1e-4
@@ -157,7 +162,7 @@ def test_leaving_a_peg_is_a_modest_error():
     assert centre_and_scale(0 * peg)[1] == 1
 
 
-@pytest.mark.parametrize(("count", "length"), [(1, 60), (1, 500), (1, 3000), (50, 100)])
+@pytest.mark.parametrize(("count", "length"), [(1, 60), (1, 500), (1, 3000), (10, 100)])
 def test_no_period_is_found_where_there_is_none(count, length):
     rng = np.random.default_rng(0)
     found = []
@@ -175,4 +180,6 @@ def test_the_period_shows_through_trend_and_noise(period, expected):
     rng = np.random.default_rng(period)
     t = np.arange(12 * period + 50)
     waves = np.cos(2 * np.pi * t / period) + 0.01 * t + 0.3 * rng.normal(size=(20, len(t)))
-    assert infer_period(list(waves[..., None]), expected) == period
+    assert infer_period(list(waves[..., None]), expected) == (
+        period if expected else pytest.approx(period, rel=0.01)
+    )

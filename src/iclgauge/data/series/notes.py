@@ -6,6 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from iclgauge.arrays import Ints
+from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.series.panel import Panel
 from iclgauge.data.series.plans import Plan
 from iclgauge.data.series.windows import Spans, Window
@@ -63,6 +64,18 @@ def split_notes(
             f"{_few([repr(str(name)) for name in outside[:NAMED]], len(outside))}."
         )
     return notes + _copies(panel, np.flatnonzero(used))
+
+
+def floor_notes(train: NumericEpisodes, variables: list[str]) -> list[str]:
+    """A floor that often applies makes errors look small, which the reader should know."""
+    floored = (train.prompts[:2000].std(axis=1) < 0.5).mean(axis=0)
+    flat = [repr(name) for name, share in zip(variables, floored, strict=True) if share > 0.25]
+    if not flat:
+        return []
+    return [
+        f"Many contexts of {_few(flat[:NAMED], len(flat))} are nearly flat for their level, so "
+        "their errors count in units of a floor, and look smaller than in units of their spread."
+    ]
 
 
 def too_short(panel: Panel, series: Ints, lengths: Ints, needed: int) -> str:

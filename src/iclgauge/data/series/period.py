@@ -42,9 +42,11 @@ def infer_period(stretches: Sequence[Floats], expected: int | None = None) -> in
             if near or correlation[expected] > 1.1 * correlation[period]:
                 period = expected
         if period is not None:
+            whole_cycles = round(period / expected) * expected if expected else period
+            snapped = whole_cycles if abs(whole_cycles / period - 1) < 0.02 else period
             if period == expected or height[period] > STRONG:
-                return period
-            found.append((height[period], period))
+                return snapped
+            found.append((height[period], snapped))
     return max(found)[1] if found else None
 
 

@@ -6,7 +6,7 @@ from iclgauge.arrays import Floats, Ints, Names
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.series.panel import Panel
 
-LEVEL_SHARE = 0.002
+LEVEL_SHARE = 0.005
 FLATNESS_POWER = 8
 LARGEST = 1e12
 """Scaled values are limited to this, so that squared errors stay finite in float32."""

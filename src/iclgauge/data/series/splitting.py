@@ -8,7 +8,7 @@ from iclgauge.arrays import Ints, Names
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.series.calendar import written
 from iclgauge.data.series.defaults import choose
-from iclgauge.data.series.notes import assumption, split_notes
+from iclgauge.data.series.notes import assumption, floor_notes, split_notes
 from iclgauge.data.series.plans import SOURCE_PARTS, TARGET_PARTS, Plan, Sides
 from iclgauge.data.series.scaling import scaled_episodes
 from iclgauge.data.series.targets import read_panel
@@ -64,6 +64,7 @@ def series_splits(
     origins = [file.origin for file in files]
     notes = [note for file in files for note in file.notes]
     notes += [*panel.notes, *split_notes(plan, spans, window, period, settings)]
+    notes += floor_notes(parts["train"], files[0].variables)
     summary = DataSummary(
         origin="series",
         source=", ".join(origins[: len(sources)]),
