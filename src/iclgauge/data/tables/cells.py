@@ -1,6 +1,7 @@
 """What every format is reduced to: columns of cells, and where each row came from."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -46,7 +47,7 @@ def is_missing(cells: pl.Series) -> pl.Series:
 
 def folded(name: str) -> str:
     """A name without its letter case and spacing."""
-    return re.sub(r"[\s_]+", "", name).casefold()
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def shown(cell: object) -> str:

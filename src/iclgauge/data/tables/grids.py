@@ -1,5 +1,6 @@
 """Finding the table within a grid of text: past titles and empty rows, above footnotes."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import polars as pl
 
 from iclgauge.arrays import Ints
 from iclgauge.data.tables.cells import Cells, counted, shown
-from iclgauge.data.tables.headers import count_titles, is_header, kinds_of
+from iclgauge.data.tables.headers import count_titles, is_header, is_units, kinds_of
 from iclgauge.errors import InputError
 
 
@@ -56,6 +57,12 @@ def find_table(
         if repeats.any():
             notes.append(f"Skipped {counted(int(repeats.sum()), 'repeat')} of the header.")
         rows = rows[~repeats][1:]
+        if len(rows) > 1 and is_units(frame[rows[:200]]):
+            notes.append(f"Skipped {word} {lines[rows[0]]}, which holds units and no data.")
+            rows = rows[1:]
+        if len(rows) > 2 and _ends_with_totals(frame, rows):
+            notes.append(f"Skipped {word} {lines[rows[-1]]}, which holds totals.")
+            rows = rows[:-1]
         if widths is not None and len(rows):
             named = int(widths[top]) - left
             if width == named + 1 and filled[rows, named].all() and _row_names(frame[rows, 0]):
@@ -94,6 +101,17 @@ def _repeats(frame: pl.DataFrame, rows: Ints) -> np.typing.NDArray[np.bool_]:
             break
         same = same[column.gather(same).eq_missing(column[int(rows[0])]).to_numpy()]
     return np.isin(rows, same)
+
+
+def _ends_with_totals(frame: pl.DataFrame, rows: Ints) -> bool:
+    """Whether the last row is the only one called Total, and has only numbers besides."""
+    (position, label), *rest = [(i, c) for i, c in enumerate(frame.row(int(rows[-1]))) if c]
+    return bool(
+        re.fullmatch(r"(?i)(?:grand )?totals?:?|sum:?", label)
+        and (frame[rows, position] == label).sum() == 1
+        and rest
+        and np.isin(kinds_of(pl.Series([cell for _, cell in rest])), ("number", "blank")).all()
+    )
 
 
 def _row_names(cells: pl.Series) -> bool:

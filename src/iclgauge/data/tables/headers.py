@@ -48,7 +48,15 @@ def count_titles(frame: pl.DataFrame) -> int:
             counts[row] != usual or not numbered[row + 1]
         )
         lone = counts[row] == 1 and reach[row] < usual and kinds[row, reach[row] - 1] != "number"
-        if not (comment or lone or (counts[row] < usual and outdone.any())):
+        # Names of column groups repeat or leave gaps, above a full row of distinct names.
+        names, next_names = ({*frame[:, :60].row(r)} - {None} for r in (row, row + 1))
+        grouping = (
+            len(names) < len(next_names) == filled.shape[1]
+            and not numbered[row]
+            and (kinds[row + 1] == "text").all()
+            and numbered[row + 2 : row + 3].any()
+        )
+        if not (comment or lone or grouping or (counts[row] < usual and outdone.any())):
             break
         titles += 1
     return titles
@@ -78,6 +86,15 @@ def is_header(frame: pl.DataFrame) -> bool:
     # Only words: names are short, and do not come again in their column as labels do.
     limit = 3 if frame.width == 1 else 6
     return all(len(names[i].split()) <= limit and names[i][-1] not in ".!" for i in words)
+
+
+def is_units(frame: pl.DataFrame) -> bool:
+    """Whether the first row under the header has only units: no value, no name and no date."""
+    kinds = _kind_grid(frame)
+    numeric = 2 * (kinds[1:] == "number").sum(axis=0) >= max(len(kinds) - 1, 1)
+    bracketed = [bool(re.fullmatch(r"[(\[].*[)\]]", cell or "")) for cell in frame[:, :60].row(0)]
+    unit = (kinds[0] == "blank") | ((kinds[0] == "text") & (numeric | bracketed))
+    return bool(unit.all() and numeric.any() and not numeric.all())
 
 
 def _counts_steps(row: tuple[str | None, ...]) -> bool:

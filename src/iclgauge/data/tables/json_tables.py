@@ -52,7 +52,8 @@ def _regular_lines(data: bytes) -> Cells | None:
 
 def _documents(text: str, name: str) -> tuple[list[Any], list[int]]:
     """The JSON values that follow one another in the text, and the line of each."""
-    values, lines = [], []
+    values: list[Any] = []
+    lines = []
     line, start, end = 1, 0, 0
     while (gap := SPACE.match(text, end)) and gap.end() < len(text):
         line += text.count("\n", start, gap.end())
@@ -134,7 +135,7 @@ def _from_rows(rows: list[Any], name: str, settings: ReadSettings, lines: Ints |
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         flat |= (
             _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

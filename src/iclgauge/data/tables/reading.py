@@ -103,6 +103,8 @@ def _parse(raw: bytes, path: Path, settings: ReadSettings) -> Cells:
         return read_workbook(raw, name, settings)
 
     data, notes = to_utf8(raw, settings.encoding, name)
+    if fenced := re.fullmatch(rb"(?s)```\w*(\n.*\n)```\s*", data):  # Copied from Markdown.
+        data = fenced[1]
     if re.match(rb"(?i)\s*<(?:!doctype|html|\?xml)", data):
         raise InputError(f"{name} is a web page or XML, not a table. Save the table as CSV.")
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(rb'\s*(?:\[\s*)?\{\s*"', data):

@@ -14,6 +14,10 @@ NUMBER_WITH_COMMA = re.compile(r"[+-]?\d[\d.]*(?:,\d+)?|[+-]?\d{1,3}(?:,\d{3})+\
 def detect_separator(data: bytes, suffix: str, decimal: str | None) -> str:
     """The separator, " " for runs of spaces, or NO_SEPARATOR for a single column."""
     sample = data[:SAMPLE_SIZE].decode(errors="ignore")
+    # Stray quotes must not hide the tabs of a file that has as many on every line.
+    tabs = {line.count("\t") for line in sample.split("\n")[:-1] if line}
+    if len(tabs) == 1 and 0 not in tabs and not re.search("[,;]\t", sample.partition("\n")[0]):
+        return "\t"
     lines = [line for line in QUOTED.sub("0", sample).split("\n") if line.strip()]
     if len(data) > SAMPLE_SIZE and len(lines) > 1:
         lines.pop()

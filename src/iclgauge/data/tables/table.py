@@ -82,6 +82,10 @@ class Table:
 
     def text(self, column: str) -> pl.Series:
         """The cells as written, trimmed, and null where blank. `NA` is text like any other."""
+        # macOS stores accents as separate characters; equal names must compare equal.
+        return self._written(column).str.normalize("NFC")
+
+    def _written(self, column: str) -> pl.Series:
         cells = self._data[column]
         if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
             raise InputError(
@@ -108,7 +112,7 @@ class Table:
                 written.append(index)
         if written:
             values, notes = to_numbers(
-                pl.concat([self.text(columns[index]) for index in written], rechunk=True),
+                pl.concat([self._written(columns[index]) for index in written], rechunk=True),
                 self._settings.decimal,
                 mark_elsewhere=lambda: self._decimal_mark,
                 point_is_usual=self._cells.separator != ";",
@@ -123,7 +127,7 @@ class Table:
         cells = self._data[column]
         if cells.dtype in (pl.Date, pl.Datetime):
             return cells.dt.epoch("us").cast(pl.Datetime("us")).to_numpy(writable=True)
-        text = self.text(column)
+        text = self._written(column)
         sample, counts = _sample(text), None
         if looks_like_number(sample).all() and not spelt_as(sample, PACKED).all():
             counts = counts_to_times(self.numbers(column))
@@ -175,8 +179,9 @@ def _kind(cells: pl.Series, header: str) -> Kind:
     if sample.is_empty():
         return "empty"
     values = sample.cast(pl.Float64, strict=False)
+    padded = sample.str.contains("^0[0-9]{2,}$")  # Identifiers such as 007.
     if values.has_nulls():
-        if 2 * looks_like_number(sample).sum() >= len(sample):
+        if 2 * (looks_like_number(sample) & ~padded).sum() >= len(sample):
             return "number"
         return "time" if 2 * spelt_as(sample, WRITTEN + PACKED).sum() >= len(sample) else "text"
     numbers, dated = values.to_numpy(), DATE_HEADER.search(header)
@@ -185,5 +190,5 @@ def _kind(cells: pl.Series, header: str) -> Kind:
         return "time"
     if dated and counts_to_times(numbers):
         return "time"
-    padded = sample.str.contains("^0[0-9]{2,}$").any() and sample.str.contains("^[0-9]+$").all()
-    return "text" if padded else "number"
+    codes = 20 * padded.sum() >= len(sample) and sample.str.contains("^[0-9]+$").all()
+    return "text" if codes else "number"
