@@ -18,8 +18,8 @@ NAIVE = ("zero", "last_value", "seasonal")
 _POOLED_PENALTIES = np.logspace(-7, 3, 21).tolist()
 _IN_CONTEXT_PENALTIES = np.logspace(-3, 4, 15).tolist()
 # Candidates are first ranked on about this many single-variable prompts of validation data.
-_SCREENED = 400
-_FINALISTS = 5
+_SCREENED = 250
+_FINALISTS = 3
 
 
 class Baseline(Forecaster):
@@ -109,7 +109,7 @@ def fit_baselines(
             for predicts_change in (False, True)
         ],
         validation,
-        screen=_subsample(validation, max(50, _SCREENED // validation.dim)),
+        screen=validation.at_most(max(50, _SCREENED // validation.dim)),
         description=f"ridge autoregression of order up to {most}, fitted on each prompt",
     )
     if task is not None:
@@ -137,7 +137,3 @@ def _tuned(
             return min(ranked[:_FINALISTS], key=lambda each: risk(each, validation, rollout))
 
         return Tuned(best(rollout=False), best(rollout=True), description)
-
-
-def _subsample(episodes: NumericEpisodes, size: int) -> NumericEpisodes:
-    return episodes.take(np.random.default_rng(0).permutation(len(episodes))[:size])
