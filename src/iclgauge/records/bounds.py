@@ -21,6 +21,7 @@ class Figure(Record):
     formula: str | None = None
     """Its name in `iclgauge.theory.FORMULAS`."""
     status: Status | None = None
+    """The worst among its formula and those that feed it."""
     applies: bool = True
     vacuous: bool = False
     reason: str | None = None

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -13,43 +14,52 @@ from iclgauge.reports.wording import confidence, count, number, printable
 from iclgauge.theory.magnitude import format_log10
 
 _LAGS_SHOWN = 6
+_MARKS: dict[str | None, str] = {"invalid": " !", "unproved": " ?"}
+_VACUOUS = (
+    "A vacuous bound is no better than the loss's whole range, or than the worst loss of a "
+    "prediction within the targets' norm."
+)
 _SOUGHT = {"samples": "Samples", "steps": "Steps", "batch_size": "Batch size"}
 
 
 def print_bounds(result: BoundsResult, console: Console) -> None:
     links = list(result.links.values())
     any_measured = any(link.measured for link in links)
-    table = _table("", "Paper", "Printed", "Sound", *["Measured"] * any_measured)
+    table = _table("", "Printed", "Sound", *["Measured"] * any_measured)
     reasons: dict[str, str] = {}
 
     def cell(figure: Figure | None) -> Text:
         if figure is None:
             return Text("")
-        text = figure.text + {"invalid": " !", "unproved": " ?"}.get(
-            figure.status or "" if figure.text != "n/a" else "", ""
-        )
-        if figure.vacuous and figure.applies:
+        text = figure.text
+        if figure.kind == "printed" and text != "n/a":
+            text += _MARKS.get(figure.status, "")
+        if figure.vacuous:
             text += " vacuous"
-        if figure.reason:
-            reason = ("Vacuous. " if figure.applies else "Does not apply. ") + figure.reason
-            text += " " + reasons.setdefault(reason, f"[{len(reasons) + 1}]")
+        if figure.reason and not figure.applies:
+            text += " " + reasons.setdefault(figure.reason, f"[{len(reasons) + 1}]")
         return Text(text, style="dim" if figure.reason else "")
 
     for link, following in zip(links, [*links[1:], links[-1]], strict=True):
         figures = [link.printed, link.sound, *[link.measured] * any_measured]
         last = link.stage != following.stage
-        table.add_row(Text(link.name), link.place, *map(cell, figures), end_section=last)
+        name = Text.assemble(link.name, (f" ({link.place})" if link.place else "", "dim"))
+        table.add_row(name, *map(cell, figures), end_section=last)
 
     console.print(Text(printable(result.subject), style="bold"))
-    console.print(table)
-    legend = [("!", "The printed formula is invalid: it is no guarantee.")]
+    console.print(Padding(table, (1, 0), expand=False))
+    legend = [("!", "The formula, or one that feeds it, is invalid: this is no guarantee.")]
     if any(link.printed and link.printed.status == "unproved" for link in links):
         legend.append(("?", "The printed formula is unproved."))
-    _print_items([*legend, *((mark, reason) for reason, mark in reasons.items())], console)
+    legend += [(mark, f"Does not apply. {reason}") for reason, mark in reasons.items()]
+    _print_items(legend, console)
+    cells = (figure for link in links for figure in (link.printed, link.sound) if figure)
+    if any(figure.vacuous for figure in cells):
+        console.print(Text(_VACUOUS))
 
     _print_inversions(result, console)
     level = confidence(result.delta)
-    holds = f"Bounds on the gap and its parts hold with probability {level}, if they apply."
+    holds = f"Sound bounds on overfitting and the gap each hold with probability {level}."
     _print_section("Sound figures assume", result.assumptions, console)
     _print_section("Notes", [holds, *result.notes], console)
 
@@ -93,7 +103,7 @@ def print_constants(constants: Constants, console: Console) -> None:
         value = getattr(c, key)
         table.add_row(name, *(("not measured", "") if value is None else (number(value), remark)))
     console.print(Text(f"Lower estimates, from {count(c.episodes, 'episode')}", style="bold"))
-    console.print(table)
+    console.print(Padding(table, (1, 0), expand=False))
 
     notes = list(dict.fromkeys(c.not_measured.values()))
     if c.unconverged:
@@ -105,14 +115,14 @@ def print_constants(constants: Constants, console: Console) -> None:
             gains.add_row(f"{count(lag, 'step')} back", *map(number, pair))
         totals = sum(c.lag_gains), sum(c.lag_gains_typical)
         gains.add_row(f"Sum over {count(len(pairs), 'lag')}", *map(number, totals))
-        console.print(gains)
+        console.print(Padding(gains, (0, 0, 1, 0), expand=False))
         notes.append("Above a sum of 1, rollout errors can grow geometrically; they need not.")
     notes.append("The true constants can be larger, so these certify nothing.")
     _print_items([("-", note) for note in notes], console)
 
 
 def _table(*headers: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
     for header in headers:
         table.add_column(header, overflow="fold")
     return table

@@ -29,7 +29,6 @@ def _radius(x: Inputs, layer: Floats | int) -> Magnitude:
 
 
 def _layers(x: Inputs) -> Floats:
-    require_at_most(_MOST_TERMS, x.n_layers, "n_layers")
     return np.arange(1.0, x.n_layers + 1)
 
 

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from iclgauge.arrays import Floats
 from iclgauge.errors import InputError
-from iclgauge.records.audit import AuditResult
 from iclgauge.settings.base import flag
 from iclgauge.settings.bounds import WEIGHT_NORMS, BoundsSettings
 from iclgauge.theory.architecture import output_bound_sound
 from iclgauge.theory.magnitude import Magnitude
+
+if TYPE_CHECKING:  # Building its record types would slow a question about settings alone.
+    from iclgauge.records.audit import AuditResult
 
 _RUN_DECIDES = {
     *("architecture", "width", "layers", "heads", "horizon", "shots", "step_risk", "max_norm"),
@@ -30,7 +32,7 @@ _TINY = 1e-30
 class RunFacts:
     """What the theorems need to know of a finished audit."""
 
-    result: AuditResult
+    result: "AuditResult"
     values: Floats
     """[episode, position, variable]: scaled episodes that the run kept."""
     lr: float
@@ -113,7 +115,7 @@ def of_settings(settings: BoundsSettings) -> Case:
         inputs=inputs,
         step_risks=[s.step_risk] * s.horizon,
         has_norms=True,
-        data_bounded=paper or s.b_p is not None,
+        data_bounded=(paper and s.loss_max is None) or s.b_p is not None,
         no_constants=None if paper else _NOT_DEF_1_2,
         no_ball=None if paper else _NOT_DEF_1_2,
         no_gamma=_RELU if paper else None,
@@ -170,6 +172,8 @@ def of_run(settings: BoundsSettings, run: RunFacts) -> Case:
     no_independence = None
     if data.origin != "task":
         no_independence = "Windows of series are not independent samples."
+    elif data.assumption:
+        no_independence = "The samples are not known to be independent."
     no_discrepancy = no_independence
     if data.target is not None and settings.epsilon is None:
         no_discrepancy = no_discrepancy or (

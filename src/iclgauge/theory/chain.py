@@ -4,7 +4,6 @@ import math
 
 from iclgauge.certificates.bounds import units_needed
 from iclgauge.errors import InputError
-from iclgauge.records.audit import AuditResult
 from iclgauge.records.base import Kind
 from iclgauge.records.bounds import BoundsResult, Figure, Inversion, Link, Stage
 from iclgauge.settings.base import flag
@@ -19,18 +18,18 @@ __all__ = ["RunFacts", "bound_chain"]
 
 _CONSTANTS = ("loss_max", "lipschitz", "smoothness", "input_lipschitz")
 _LINKS: dict[str, tuple[Stage, str, str]] = {
-    "loss_max": ("constants", "M, largest loss", "Eq. 7"),
-    "lipschitz": ("constants", "G, gradient norm", "Eq. 8"),
-    "smoothness": ("constants", "gamma, smoothness", "Eq. 9"),
-    "input_lipschitz": ("constants", "K, input Lipschitz", "Eq. 12"),
+    "loss_max": ("constants", "M, loss", "Eq. 7"),
+    "lipschitz": ("constants", "G, gradient", "Eq. 8"),
+    "smoothness": ("constants", "gamma", "Eq. 9"),
+    "input_lipschitz": ("constants", "K, input", "Eq. 12"),
     "loss_range": ("constants", "M once clipped", ""),
     "beta": ("stability", "beta", "Thm 1"),
     "discrepancy": ("discrepancy", "Discrepancy", "Thm 2-3"),
-    "overfitting_mean": ("gap", "Overfitting, expected", ""),
-    "overfitting_seed_averaged": ("gap", "  mean over seeds", ""),
+    "overfitting_mean": ("gap", "Overfitting, mean", ""),
+    "overfitting_seed_averaged": ("gap", "  seed-averaged", ""),
     "overfitting": ("gap", "  one run", "Thm 4"),
-    "gap": ("gap", "Gap to the target", "Thm 4"),
-    "rollout": ("rollout", "Rollout risk", "Thm 5"),
+    "gap": ("gap", "Gap", "Thm 4"),
+    "rollout": ("rollout", "Rollout", "Thm 5"),
 }
 # A bound this close to the loss's whole range says as little as one above it.
 _VACUOUS_SHARE = 0.99
@@ -41,7 +40,7 @@ Ceiling = tuple[Magnitude, str]
 def bound_chain(settings: BoundsSettings, run: RunFacts | None = None) -> BoundsResult:
     """Evaluate the theorems for the settings, or for a run with what the settings add to it."""
     case = of_run(settings, run) if run else of_settings(settings)
-    measured = _measured(run.result) if run else {}
+    measured = _measured(run) if run else {}
     printed = columns.printed(case, settings, measured)
     constants = columns.sound_constants(case, settings)
     sound = constants | columns.sound_training(case, settings, constants)
@@ -54,28 +53,24 @@ def bound_chain(settings: BoundsSettings, run: RunFacts | None = None) -> Bounds
     for key, (stage, name, place) in _LINKS.items():
         if key == "loss_range" and settings.cap is None:
             continue
-        # Rollout risk is bounded unclipped.
-        sound_range = constants["loss_max" if key == "rollout" else "loss_range"].size
-        judged = stage != "constants"
+        as_printed = as_sound = None
+        if stage != "constants":
+            # Rollout risk is bounded unclipped.
+            sound_range = constants["loss_max" if key == "rollout" else "loss_range"].size
+            as_printed, as_sound = _ceiling(case, printed_range), _ceiling(case, sound_range)
         links[key] = Link(
             stage=stage,
             name=name,
             place=place,
-            printed=_figure(
-                printed[key], "printed", _ceiling(case, printed_range) if judged else None
-            )
-            if key in printed
-            else None,
-            sound=_figure(
-                sound[key], "conditional", _ceiling(case, sound_range) if judged else None
-            ),
+            printed=_figure(printed[key], "printed", as_printed) if key in printed else None,
+            sound=_figure(sound[key], "conditional", as_sound),
             measured=_number(measured[key], "estimate") if key in measured else None,
         )
     if run:
         certificate = run.result.certificate
         links["certificate"] = Link(
             stage="rollout",
-            name="  clipped, certified",
+            name="  certified",
             place="",
             sound=_figure(
                 Term(Magnitude.of(certificate.risk_upper)),
@@ -100,7 +95,8 @@ def bound_chain(settings: BoundsSettings, run: RunFacts | None = None) -> Bounds
     )
 
 
-def _measured(result: AuditResult) -> dict[str, float]:
+def _measured(run: RunFacts) -> dict[str, float]:
+    result = run.result
     found = {
         "beta": result.stability.beta_max,
         "discrepancy": result.discrepancy.plug_in.mean,
@@ -137,7 +133,7 @@ def _figure(term: Term, kind: Kind, ceiling: Ceiling | None) -> Figure:
         if ceiling and term.size > ceiling[0] * _VACUOUS_SHARE:
             vacuous = True
             reason = reason or f"It is about {ceiling[0]} or more, which is {ceiling[1]}."
-    source = {"formula": term.formula.name, "status": term.formula.status} if term.formula else {}
+    source = {"formula": term.formula and term.formula.name, "status": term.status}
     marks = {"applies": term.objection is None, "vacuous": vacuous, "reason": reason}
     return figure.model_copy(update=source | marks)
 
@@ -192,8 +188,8 @@ def _notes(case: Case, settings: BoundsSettings, run: RunFacts | None) -> list[s
         return notes
     certificate = run.result.certificate
     notes = [
-        "Measured constants and beta are the largest values seen, so lower estimates. The rollout "
-        "bound starts from the holdout's teacher-forced risks and speaks of that holdout.",
+        "Measured constants and beta are the largest values seen, so lower estimates.",
+        "Rollout bounds start from the holdout's teacher-forced risks and speak of that holdout.",
         f"The certificate is the audit's own, at cap {certificate.cap:.3g} and delta "
         f"{certificate.delta:g}. All other measured figures are unclipped.",
     ]
@@ -203,6 +199,8 @@ def _notes(case: Case, settings: BoundsSettings, run: RunFacts | None) -> list[s
         notes.append("The printed constants use the largest token and target seen.")
     elif run.max_norm is None:
         notes.append("Sound M, G and K hold within the trained model's norms only.")
+    if case.data_bounded and run.result.data.origin == "task":
+        notes.append("Gaussian data, such as the built-in tasks', can exceed any --b-p.")
     if run.result.stability.shortened:
         notes.append("beta was measured on a shortened training.")
     return notes

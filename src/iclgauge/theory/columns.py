@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from iclgauge.records.bounds import Status
 from iclgauge.settings.bounds import BoundsSettings
 from iclgauge.theory import architecture, generalisation, rollout, stability
 from iclgauge.theory.case import Case
@@ -18,6 +19,8 @@ class Term:
     size: Magnitude | None = None
     formula: Formula | None = None
     objection: str | None = None
+    status: Status | None = None
+    """The worst among its formula and those that feed it."""
 
 
 def _evaluate(
@@ -27,7 +30,9 @@ def _evaluate(
     absent = (term.objection for term in terms.values() if term.size is None)
     if objection := next(filter(None, (*objections, *absent)), None):
         return Term(None, formula, objection)
-    return Term(formula(**{**inputs, **{name: t.size for name, t in terms.items()}}), formula)
+    size = formula(**{**inputs, **{name: term.size for name, term in terms.items()}})
+    statuses = [formula.status, *(term.status for term in terms.values() if term.status)]
+    return Term(size, formula, status=max(statuses, key=("valid", "unproved", "invalid").index))
 
 
 def _least(*terms: Term) -> Term:

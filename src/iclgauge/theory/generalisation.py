@@ -36,7 +36,7 @@ def _surprise(x: Inputs, events: int = 1) -> float:
 @formula("Theorem 2", "valid", "beta q_l2 n_samples delta", *_IID)
 def disc_iid_printed(x: Inputs) -> Magnitude:
     """2 beta |q| N sqrt(ln(2 / delta))."""
-    return 2 * x.beta * x.q_l2 * x.n_samples * _surprise(x, 2) ** 0.5
+    return 2 * x.beta * x.q_l2 * x.n_samples * math.sqrt(_surprise(x, 2))
 
 
 @formula("Theorem 2", "valid", "beta n_samples delta", *_IID)
@@ -59,8 +59,8 @@ def disc_shift_printed(x: Inputs) -> Magnitude:
     complexity = 4 * x.output_radius * x.input_lipschitz * length**0.5 * x.b_p * x.qv_l2
     factor, extra = (6, x.qv_l2) if x.variant == "lemma3" else (3, Magnitude.of(0))
     total = (
-        factor * x.loss_max * (math.pi * math.log(x.n_samples)) ** 0.5 * complexity
-        + x.loss_max * x.qv_l2 * (2 * _surprise(x)) ** 0.5
+        factor * x.loss_max * math.sqrt(math.pi * math.log(x.n_samples)) * complexity
+        + x.loss_max * x.qv_l2 * math.sqrt(2 * _surprise(x))
         + extra
     )
     return total.shifted(x.epsilon + x.sup_term)
@@ -98,7 +98,7 @@ def gap_printed(x: Inputs) -> Magnitude:
 
     beta is a mean over seeds, so it cannot control one run with high probability.
     """
-    concentration = 2 * x.q_l2 * x.loss_max * (2 * _surprise(x, 4)) ** 0.5
+    concentration = 2 * x.q_l2 * x.loss_max * math.sqrt(2 * _surprise(x, 4))
     return (x.q_l1 * x.beta + concentration).shifted(x.disc)
 
 

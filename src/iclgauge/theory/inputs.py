@@ -34,13 +34,16 @@ def _real(rule: str, holds: Callable[[float], bool] = lambda _: True) -> Callabl
     return read
 
 
-def _whole(least: int) -> Callable[[Any], int]:
-    rule = f"a whole number, {least} or more"
+def _whole(least: int, most: float = math.inf) -> Callable[[Any], int]:
+    rule = f"a whole number, {least} or more" + (f" and at most {most:,}" * (most < math.inf))
     as_float = _real(rule, lambda number: number >= least and number.is_integer())
 
     def read(value: Any) -> int:
         exact = isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
-        return int(value if exact else as_float(value))
+        count = int(value if exact else as_float(value))
+        if count > most:
+            raise OutOfDomainError(rule)
+        return count
 
     return read
 
@@ -120,7 +123,7 @@ class Inputs:
     """Checked inputs. Formulas share one vocabulary, and each reads the names that it needs."""
 
     # The Transformer of Def. 1-2, and the norms of Assumption 1.
-    n_layers = Input(_whole(1))  # L
+    n_layers = Input(_whole(1, 10**7))  # L
     n_heads = Input(_whole(1))  # N_a
     width = Input(_whole(1))  # D
     n_examples = Input(_whole(0))  # N_e
@@ -188,9 +191,9 @@ class Inputs:
     target_mean = Input(_signed)
     demo_mean = Input(_signed)
     variance = Input(_positive)
-    dim = Input(_whole(1), 1)
+    dim = Input(_whole(1, 10**15), 1)
     component = Input(_whole(0))
-    step = Input(_whole(1))
+    step = Input(_whole(1, 10**5))
     noise_variance = Input(_amount)
     prior_weights = Input(_list_of(_non_negative))
     prior_means = Input(_list_of(_signed))

@@ -45,11 +45,11 @@ def invert_gap(
     if objection := sound_training(case, settings, constants)["gap"].objection:
         return dict.fromkeys(("samples", "steps", "batch_size"), none(objection))
     if settings.weight_distance:
-        why = "--weight-distance and --sup-term hold for these samples only."
-        samples = none(why)
+        samples = none("--weight-distance and --sup-term hold for these samples only.")
+    elif (settings.epsilon or 0) >= goal:
+        samples = none("--epsilon alone uses up the gap.")
     elif not meets("n_samples")(_MOST_SAMPLES):
-        shifted = (settings.epsilon or 0) >= goal
-        samples = none("--epsilon alone uses up the gap." if shifted else "Not by 10^1000.")
+        samples = none("Not even 10^1000 would do.")
     elif meets("n_samples")(fewest := case.inputs["batch_size"]):
         samples = found("at least", fewest, "One batch is enough.")
     else:

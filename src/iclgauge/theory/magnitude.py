@@ -67,10 +67,10 @@ class Magnitude:
         with np.errstate(invalid="ignore", over="ignore"):
             return Magnitude(np.where((power == 0) | (base == 0), 0.0, base * power))
 
-    def __lt__(self, other: "Operand") -> bool:
+    def __lt__(self, other: "Magnitude | float") -> bool:
         return bool(_ln(self) < _ln(other))
 
-    def __gt__(self, other: "Operand") -> bool:
+    def __gt__(self, other: "Magnitude | float") -> bool:
         return bool(_ln(self) > _ln(other))
 
     def sum(self) -> "Magnitude":

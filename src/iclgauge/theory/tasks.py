@@ -6,7 +6,7 @@ import numpy as np
 
 from iclgauge.errors import InputError
 from iclgauge.theory.formula import formula
-from iclgauge.theory.inputs import Inputs, require_at_most
+from iclgauge.theory.inputs import Inputs
 from iclgauge.theory.magnitude import Magnitude
 
 
@@ -25,8 +25,9 @@ def overlap_weight_printed(x: Inputs) -> Magnitude:
             f"component cannot be {x.component}: there are {len(x.train_means)} train_means, "
             "counted from 0."
         )
-    distances = np.abs(x.train_means - np.array([[x.target_mean], [x.demo_mean]]))
-    ln_masses = log_ndtr(-distances * math.sqrt(x.dim) / (2 * math.sqrt(x.variance))).sum(axis=0)
+    with np.errstate(over="ignore"):
+        distances = np.abs(x.train_means - np.array([[x.target_mean], [x.demo_mean]]))
+        ln_masses = log_ndtr(-distances * math.sqrt(x.dim) / (2 * x.variance**0.5)).sum(axis=0)
     if not np.isfinite(ln_masses.max()):
         raise InputError("No component overlaps the target at all. Raise variance.")
     ln_masses -= ln_masses.max()
@@ -41,9 +42,8 @@ def overlap_weight_printed(x: Inputs) -> Magnitude:
 )
 def rollout_noise_floor(x: Inputs) -> Magnitude:
     """The rollout risk at one step that noise alone causes: d sigma^2 sum_(i<j) E w^2i."""
-    if len(x.prior_weights) != len(x.prior_means) or abs(x.prior_weights.sum() - 1) > 1e-6:
+    if len(x.prior_weights) != len(x.prior_means) or abs(sum(x.prior_weights.tolist()) - 1) > 1e-6:
         raise InputError("prior_weights must sum to 1 and have one entry for each of prior_means.")
-    require_at_most(10**5, x.step, "step")
     # Even moments do not depend on the sign of the mean.
     mean = Magnitude.of(np.abs(x.prior_means))
     total = even = mean**0

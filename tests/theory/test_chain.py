@@ -1,0 +1,224 @@
+import io
+import json
+import math
+
+import numpy as np
+import pytest
+from reports.example_records import HOSTILE, audit, bare_audit
+from rich.console import Console
+
+from iclgauge.certificates.bounds import betting_upper
+from iclgauge.errors import InputError
+from iclgauge.records.bounds import BoundsResult
+from iclgauge.records.probes import Constants
+from iclgauge.reports.bounds import print_bounds, print_constants
+from iclgauge.settings.bounds import WEIGHT_NORMS, BoundsSettings
+from iclgauge.theory import FORMULAS
+from iclgauge.theory.chain import RunFacts, bound_chain
+
+SMOOTH = {"architecture": "gpt2", "loss_max": 3, "lipschitz": 2, "smoothness": 0.5}
+SMALL = {"width": 2, "layers": 1, "heads": 1, "samples": 10**6}
+IDEAL = {
+    "data.origin": "task",
+    "data.target": None,
+    "data.assumption": None,
+    "model.optimizer": "sgd",
+    "model.samples": 10**6,
+    "reweighting.chosen": "uniform",
+}
+
+
+def chain(run=None, **options):
+    return bound_chain(BoundsSettings.checked(options), run)
+
+
+def facts(changes=None, **fields):
+    """A run that meets every hypothesis, given b_p, until something is changed."""
+    ideal = {
+        "result": audit(IDEAL | (changes or {}), length=3),
+        "values": np.full((2, 99, 1), 0.5),
+        "lr": 1.0,
+        "alpha": 1.0,
+        "warm_start": False,
+        "steps_chosen": False,
+        "architecture": "paper",
+        "width": 2,
+        "max_norm": 1.0,
+        "norms": dict.fromkeys(WEIGHT_NORMS, 0.9),
+    }
+    return RunFacts(**ideal | fields)
+
+
+def withheld(result):
+    return {key for key, link in result.links.items() if not link.sound.applies}
+
+
+def shown(printer, record):
+    console = Console(width=80, file=io.StringIO())
+    printer(record, console)
+    return console.file.getvalue()
+
+
+def test_the_papers_sizes_give_the_reference_constants_and_vacuous_bounds():
+    links = chain().links
+    assert links["lipschitz"].printed.log10 == pytest.approx(82.92687646594854)
+    assert links["lipschitz"].sound.log10 == pytest.approx(144.70209341911044)
+    assert links["beta"].printed.log10 == pytest.approx(4.507e112, rel=1e-4)
+    for key in ("beta", "gap", "rollout"):
+        assert (links[key].printed.vacuous, links[key].sound.vacuous) == (True, True)
+    assert "ReLU" in links["smoothness"].sound.reason
+    # Theorem 2 is valid, but its beta is not.
+    assert links["discrepancy"].printed.status == "invalid"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"layers": 1000, "gap": 0.1, "horizon": 100},
+        {"max_norm": 1e-200, "gap": 0.1},
+        {"steps": 0, "samples": 1, "horizon": 1, "shots": 0, "gap": 1e9},
+        {"alpha": 0, "step_risk": 0},
+        {"steps": 10**7, "samples": 10**30},
+        {"architecture": "gpt2", "gap": 0.1},
+        {"epsilon": 0.1, "weight_distance": 0.01, "sup_term": 0.2, "gap": 0.5},
+    ],
+    ids=str,
+)
+def test_extremes_give_strict_json_and_print(options):
+    result = chain(**options)
+    text = result.model_dump_json()
+    json.loads(text, parse_constant=pytest.fail)
+    assert BoundsResult.model_validate_json(text) == result
+    assert "nan" not in shown(print_bounds, result)
+
+
+OVERFITTING = {"overfitting_mean", "overfitting_seed_averaged", "overfitting", "gap"}
+CONSTANTS = {"loss_max", "lipschitz", "input_lipschitz", "rollout"}
+OF_BETA = {"beta", "overfitting_mean", "overfitting_seed_averaged"}
+
+
+@pytest.mark.parametrize(
+    ("run", "options", "lost"),
+    [
+        (facts(), {}, set()),
+        (facts({"model.optimizer": "adamw"}), {}, set()),
+        (facts(), {"b_p": None}, CONSTANTS | OVERFITTING | {"beta"}),
+        (facts(architecture="gpt2"), {}, CONSTANTS | OVERFITTING | {"beta"}),
+        (facts(architecture=None), {"cap": 1}, CONSTANTS),
+        (facts(max_norm=None), {}, OVERFITTING | {"beta"}),
+        (facts(max_norm=1.1), {}, {"rollout"}),
+        (facts(lags=2), {}, {"rollout"}),
+        (facts(warm_start=True), {}, OF_BETA),
+        (facts(steps_chosen=True), {}, OF_BETA),
+        (facts({"reweighting.chosen": "eq5"}), {}, OVERFITTING | {"beta"}),
+        (facts({"model.optimizer": None}), {}, OVERFITTING | {"beta"}),
+        (facts({"data.origin": "series"}), {}, OVERFITTING | {"discrepancy"}),
+        (facts({"data.target": "south.csv"}), {}, {"discrepancy", "gap"}),
+        (facts({"data.target": "south.csv"}), {"epsilon": 0.1}, set()),
+    ],
+)
+def test_a_failed_hypothesis_withholds_just_the_bounds_that_need_it(run, options, lost):
+    result = chain(run, **{"b_p": 1} | options)
+    assert withheld(result) == lost | {"smoothness"}
+    for key in lost:
+        figure = result.links[key].sound
+        assert (figure.value, figure.log10, bool(figure.reason)) == (None, None, True)
+
+
+def test_norms_measured_after_training_never_bound_the_gap():
+    links = chain(facts(max_norm=None), b_p=1, cap=50).links
+    assert links["loss_max"].sound.value == pytest.approx((0.9**4 + 1) ** 2)
+    assert links["loss_range"].sound.value == pytest.approx(50)
+    assert links["gap"].sound.formula == "gap_single_run_sound"
+
+
+@pytest.mark.parametrize(
+    ("change", "formula"),
+    [
+        ({}, "beta_sound"),
+        ({"optimizer": "adamw"}, "beta_hit_sound"),
+        ({"architecture": "paper"}, "beta_hit_sound"),
+    ],
+)
+def test_the_smooth_bound_needs_sgd_and_no_relu(change, formula):
+    beta = chain(**SMOOTH | change).links["beta"].sound
+    sizes = {"n_samples": 1600, "batch_size": 40, "n_steps": 200, "alpha": 1}
+    expected = FORMULAS[formula](**sizes, loss_max=3, lipschitz=2, smoothness=0.5).value
+    assert (beta.formula, beta.value) == (formula, pytest.approx(expected))
+
+
+def test_a_shift_splits_delta_between_the_parts_of_the_gap():
+    links = chain(**SMALL, epsilon=0.1, weight_distance=1e-4, sup_term=0.02).links
+    halved = chain(**SMALL, delta=0.025).links["gap"].sound.value
+    assert links["gap"].sound.value == pytest.approx(halved + links["discrepancy"].sound.value)
+    assert 0.12 < links["discrepancy"].sound.value < 0.13
+
+
+@pytest.mark.parametrize("model", [SMOOTH | {"alpha": 0.5}, {"architecture": "gpt2", "cap": 1}])
+def test_each_inversion_is_the_last_setting_that_meets_the_gap(model):
+    options = model | {"samples": 10**7, "steps": 20, "batch_size": 8}
+    goal = 1.2 * chain(**options).links["gap"].sound.value
+    found = chain(**options, gap=goal).inversions
+    for name, further in {"samples": -1, "steps": 1, "batch_size": 1}.items():
+        if found[name].answer == "any":
+            assert chain(**options | {name: 10**7}).links["gap"].sound.value <= goal
+            continue
+        inside, outside = (
+            chain(**options | {name: found[name].count + step}).links["gap"].sound.value
+            for step in (0, further)
+        )
+        assert inside <= goal < outside
+
+
+def test_inversions_without_a_count():
+    assert chain(**SMALL, gap=0.1).inversions["steps"].answer == "any"
+    assert chain(**SMALL, gap=0.1, epsilon=0.1).inversions["samples"].answer == "none"
+    samples = chain(gap=0.1).inversions["samples"]
+    enough = chain(samples=math.ceil(10**samples.log10), batch_size=40)
+    assert enough.links["gap"].sound.value == pytest.approx(0.1, rel=1e-5)
+
+
+def test_held_out_units():
+    units = chain(risk=0.1, cap=2).inversions["units"].count
+    assert betting_upper(np.zeros(units), 0.05) <= 0.05 < betting_upper(np.zeros(units - 1), 0.05)
+
+
+@pytest.mark.parametrize(
+    ("run", "options", "message"),
+    [
+        (None, {"delta": 1}, "--delta cannot be 1"),
+        (None, {"batch_size": 1601}, "above the 1600"),
+        (None, {"b_q": -1}, "--b-q cannot be -1"),
+        (None, {"risk": 0.1}, "needs a --cap"),
+        (None, {"weight_distance": 0.1}, "needs --epsilon"),
+        (facts(), {"samples": 500}, "The run settles --samples"),
+        (facts(lags=4), {"b_p": 0.9}, "--b-p 0.9 is no bound: the run already shows 1"),
+        (facts(), {"lipschitz": 14}, "already shows 14.2"),
+    ],
+)
+def test_bad_settings(run, options, message):
+    with pytest.raises(InputError, match=message):
+        chain(run, **options)
+
+
+def test_a_run_prints_its_measurements_within_80_columns():
+    result = chain(facts({"model.name": HOSTILE}, layers=12, heads=8, width=256), b_p=1)
+    text = shown(print_bounds, result)
+    assert "[red]a[/b]" in text
+    assert "\x1b" not in text
+    assert any("gamma" in row and "212" in row and "n/a" in row for row in text.splitlines())
+    assert result.links["gap"].measured.kind == "estimate"
+    bare = chain(facts(result=bare_audit(), architecture=None))
+    assert "certified" in shown(print_bounds, bare)
+
+
+def test_constants_print_what_is_missing_or_unfinished():
+    constants = Constants(
+        episodes=4,
+        loss_max=2,
+        smoothness=5,
+        curvature={"eigenvalue": -5, "residual": 0.3, "converged": False},
+        not_measured={"gradient_norm": "No [bold] gradients."},
+    )
+    text = shown(print_constants, constants)
+    assert all(part in text for part in ("NOT converged", "not measured", "No [bold] gradients."))
