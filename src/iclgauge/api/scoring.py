@@ -1,0 +1,198 @@
+"""Few-shot label log-likelihoods for a file of texts."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from iclgauge import progress
+from iclgauge.certificates.bounds import clopper_pearson_upper
+from iclgauge.data.tables import write_csv
+from iclgauge.data.text import (
+    Row,
+    Template,
+    TextFile,
+    choose_demonstrations,
+    read_source,
+    read_target,
+    unit_of,
+)
+from iclgauge.errors import InputError
+from iclgauge.files import check_replaceable
+from iclgauge.models.language import (
+    FewShotClassifier,
+    Labelling,
+    LanguageModel,
+    Prompter,
+    load_language_model,
+)
+from iclgauge.records.base import Interval
+from iclgauge.records.scores import Demonstration, Marks, PromptUse, ScoredRow, Scores
+from iclgauge.reports.scores import score_notes
+from iclgauge.settings.text import DEFAULT_SHOTS, ScoreSettings
+from iclgauge.training.hardware import find_device
+
+_COLUMNS = ("text", "label", "predicted", "probability", "shots", "shortened")
+
+
+def score(
+    file: Any,
+    *,
+    demos: Any,
+    model: str | Path | LanguageModel,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Scores:
+    """Score every label for every text, behind demonstrations.
+
+    Args:
+        file: The texts to label: a file, a data frame or a list of strings.
+        demos: Labelled rows to demonstrate: a file or data frame, or a list of them.
+        model: A causal language model's name on the Hugging Face Hub or its folder, or a
+            `LanguageModel` that is already loaded.
+        out: A CSV file to write, with a column `logprob_LABEL` for each label.
+        overwrite: Replace `out` even if it is not a file of scores.
+        options: The command's other options, such as `shots=4`.
+    """
+    settings = ScoreSettings.checked(options)
+    template = Template.parse(settings.template, settings.scoring)
+    sources = _read_sources(demos, settings)
+    if isinstance(file, list | tuple) and all(isinstance(text, str) for text in file):
+        file = pl.DataFrame({"text": file}, schema={"text": pl.String})
+    target, labels = read_target(file, settings, sources[0]), sources[0].labels
+    texts = [row.text for row in target.rows if row.text]
+    if not texts:
+        raise InputError(f"Every text in {target.name} is blank. Check --target-text.")
+    pool = [row for source in sources for row in source.labelled]
+    shots = min(DEFAULT_SHOTS, len(pool)) if settings.shots is None else settings.shots
+    chooser = choose_demonstrations(pool, shots, settings.selection, settings.seed)
+    if out is not None and not overwrite:
+        _check_out(Path(out), [file, *_several(demos)])
+    notes = list(dict.fromkeys(note for read in (*sources, target) for note in read.notes))
+    for note in notes:
+        progress.note(note)
+
+    if isinstance(model, str | Path):
+        model = load_language_model(
+            model, device=find_device(settings.device), trust_remote_code=settings.trust_remote_code
+        )
+    limit = min(settings.max_tokens or model.context_length, model.context_length)
+    prompter = Prompter(model.tokenizer, template, labels, limit)
+    classifier = FewShotClassifier(model, prompter, chooser, settings.calibration == "contextual")
+    labelling = classifier(texts)
+
+    rows = _scored_rows(target, labelling)
+    scores = Scores(
+        **settings.model_dump(include={"template", "selection", "scoring", "calibration", "seed"}),
+        model=model.name,
+        labels=labels,
+        max_tokens=limit,
+        plain_because=labelling.plain_because,
+        prompts=_prompt_use(texts, labelling, pool, shots, settings),
+        marks=_marks(rows),
+        hashes={read.name: read.sha256 for read in (target, *sources)},
+        notes=[],
+        rows=rows,
+    )
+    found = score_notes(scores, ending_scored=bool(prompter.ending))
+    for note in found:
+        progress.note(note)
+    if out is not None:
+        columns = {name: [getattr(row, name) for row in rows] for name in _COLUMNS}
+        for label in labels:
+            columns[f"logprob_{label}"] = [row.logprobs.get(label, math.nan) for row in rows]
+        write_csv(out, columns)
+    return scores.model_copy(update={"notes": notes + found})
+
+
+def _several(demos: Any) -> Sequence[Any]:
+    return demos if isinstance(demos, list | tuple) else [demos]
+
+
+def _read_sources(demos: Any, settings: ScoreSettings) -> list[TextFile]:
+    sources: list[TextFile] = []
+    for number, given in enumerate(_several(demos), 1):
+        source = read_source(given, settings, like=sources[0] if sources else None)
+        if any(source.name == other.name for other in sources):
+            name = f"{source.name} ({number})"
+            source = replace(source, name=name, rows=[replace(r, origin=name) for r in source.rows])
+        sources.append(source)
+    if not sources:
+        raise InputError("--demos is empty. Give a file of labelled texts.")
+    return sources
+
+
+def _check_out(out: Path, inputs: Sequence[Any]) -> None:
+    """Only earlier scores, of whatever labels, may be replaced, and never an input."""
+    paths = [Path(given).expanduser() for given in inputs if isinstance(given, str | Path)]
+    if out.exists() and any(out.samefile(path) for path in paths):
+        raise InputError(f"--out {out} is one of the inputs. Choose another file.")
+    header = ",".join(_COLUMNS)
+    if out.is_file():
+        with out.open(encoding="utf-8", errors="replace") as earlier:
+            if earlier.read(len(header) + 1) == f"{header},":
+                return
+    check_replaceable(out, header=header)
+
+
+def _scored_rows(target: TextFile, labelling: Labelling) -> list[ScoredRow]:
+    rows = [ScoredRow(text=row.text, label=row.label) for row in target.rows]
+    written = [place for place, row in enumerate(rows) if row.text]
+    for i, (place, best) in enumerate(zip(written, labelling.predicted, strict=True)):
+        rows[place] = ScoredRow(
+            text=rows[place].text,
+            label=rows[place].label,
+            predicted=target.labels[best],
+            probability=math.exp(labelling.log_probabilities[i, best]),
+            logprobs=dict(zip(target.labels, labelling.logprobs[i].tolist(), strict=True)),
+            shots=len(labelling.demonstrations[i]),
+            shortened=bool(labelling.shortened[i]),
+        )
+    return rows
+
+
+def _prompt_use(
+    texts: list[str], labelling: Labelling, pool: list[Row], shots: int, settings: ScoreSettings
+) -> PromptUse:
+    used, units = labelling.demonstrations, {row.unit for row in pool}
+    origins = Counter(row.origin for rows in used for row in rows)
+    commonest = [
+        Demonstration(text=row.text, label=row.label or "", place=row.place)
+        for row in Counter(map(tuple, used)).most_common(1)[0][0]
+    ]
+    shared = settings.selection != "nearest" or shots in (0, len(pool))
+    return PromptUse(
+        shots_asked=shots,
+        fewest_shots=min(map(len, used)),
+        most_shots=max(map(len, used)),
+        mean_shots_by_file={row.origin: origins[row.origin] / len(used) for row in pool},
+        rows_with_dropped_shots=int((labelling.dropped > 0).sum()),
+        rows_shortened=int(labelling.shortened.sum()),
+        rows_in_pool=sum(unit_of(text) in units for text in texts),
+        demonstrations=commonest if shared else None,
+    )
+
+
+def _marks(rows: list[ScoredRow]) -> Marks | None:
+    marked = [row for row in rows if row.text and row.label is not None]
+    if not marked:
+        return None
+    total, correct = len(marked), sum(row.predicted == row.label for row in marked)
+    units = len({unit_of(row.text) for row in marked})
+
+    def upper(count: int) -> float:
+        return clopper_pearson_upper(math.ceil(count * units / total), units, 0.025)
+
+    return Marks(
+        rows=total,
+        correct=correct,
+        accuracy=Interval(
+            mean=correct / total, low=1 - upper(total - correct), high=upper(correct)
+        ),
+        majority_accuracy=max(Counter(row.label for row in marked).values()) / total,
+    )

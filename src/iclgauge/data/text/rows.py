@@ -1,0 +1,39 @@
+"""A row of text, and when two rows count as one."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from iclgauge.data.splits import deal_units
+
+
+@dataclass(frozen=True)
+class Row:
+    text: str
+    label: str | None = None
+    """The label's name, as the model reads it. None if it is not known."""
+    origin: str = ""
+    """The file that the row came from."""
+    place: str = ""
+    """File and line, for a message."""
+
+    @cached_property
+    def unit(self) -> str:
+        return unit_of(self.text)
+
+
+def unit_of(text: str) -> str:
+    """What copies of a text share: they may differ in case, spacing and Unicode form.
+
+    >>> unit_of("Good  film .") == unit_of("good film.")
+    True
+    """
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def deal_rows(rows: Sequence[Row], shares: Mapping[str, float], seed: int) -> dict[str, list[Row]]:
+    """Deal rows into parts, with all copies of a text in one part."""
+    parts = deal_units((row.unit for row in rows), shares, seed)
+    home = {unit: part for part, units in parts.items() for unit in units}
+    return {part: [row for row in rows if home[row.unit] == part] for part in parts}

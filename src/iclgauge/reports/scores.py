@@ -1,0 +1,83 @@
+"""What `score` tells the user: notes on how the prompts turned out, and a summary."""
+
+from collections import Counter
+
+from rich.console import Console
+from rich.text import Text
+
+from iclgauge.records.scores import Scores
+from iclgauge.reports.wording import count, number, printable, shortened, with_ends
+
+_LABELS_SHOWN = 6
+_LOPSIDED = 0.9
+_ROWS_TO_JUDGE = 20
+
+
+def score_notes(scores: Scores, *, ending_scored: bool) -> list[str]:
+    """Every way in which the scoring departed from the obvious, in sentences."""
+    use, limit, notes = scores.prompts, f"{scores.max_tokens:,} tokens", []
+    if scores.plain_because:
+        notes.append(
+            f"{scores.model} took the plain path, one sequence at a time, where needed: "
+            f"{scores.plain_because}. That is slower, and as exact."
+        )
+    if use.rows_with_dropped_shots:
+        notes.append(
+            f"Whole demonstrations were left out for {count(use.rows_with_dropped_shots, 'row')}, "
+            f"to fit {limit}."
+        )
+    if use.rows_shortened:
+        notes.append(
+            f"Cut {count(use.rows_shortened, 'text')} that could not fit {limit} to the start that "
+            "fills half of them. Such rows are scored and counted, and marked as shortened."
+        )
+    if use.rows_in_pool and use.shots_asked:
+        notes.append(
+            f"The demonstrations' file also holds {count(use.rows_in_pool, 'scored text')}. "
+            "No text was its own demonstration."
+        )
+    if ending_scored:
+        notes.append("One label starts another, so each was scored with the token that ends it.")
+    if use.demonstrations:
+        unseen = set(scores.labels) - {shown.label for shown in use.demonstrations}
+        if unseen:
+            notes.append(
+                f"The prompt shows no example of {len(unseen):,} of the {len(scores.labels):,} "
+                "labels. Try --selection nearest, or more --shots."
+            )
+    return notes
+
+
+def print_scores(scores: Scores, console: Console) -> None:
+    use = scores.prompts
+    predicted = Counter(row.predicted for row in scores.rows if row.predicted is not None)
+    scored, ranked = predicted.total(), predicted.most_common()
+    shots = count(use.most_shots, "demonstration")
+    if use.fewest_shots < use.most_shots:
+        shots = f"{use.fewest_shots} to {shots}"
+    lines = [
+        f"Scored {count(len(scores.labels), 'label')} for {count(scored, 'text')} with "
+        f"{scores.model}: {scores.scoring} scoring, {shots}"
+        f"{', contextual calibration' if scores.calibration == 'contextual' else ''}."
+    ]
+    if len(use.mean_shots_by_file) > 1:
+        mix = (f"{number(mean)} from {name}" for name, mean in use.mean_shots_by_file.items())
+        lines.append(f"A prompt held on average {', '.join(mix)}.")
+    shown = [f"{shortened(label, 40)} {rows:,}" for label, rows in ranked[:_LABELS_SHOWN]]
+    if others := ranked[_LABELS_SHOWN:]:
+        shown.append(f"{count(len(others), 'other label')} {sum(rows for _, rows in others):,}")
+    lines.append(f"Predicted: {', '.join(shown)}.")
+    if marks := scores.marks:
+        lines.append(
+            f"Accuracy on {count(marks.rows, 'labelled row')}: {with_ends(marks.accuracy)}, an "
+            f"estimate with its 95% interval. Always giving their commonest label scores "
+            f"{number(marks.majority_accuracy)}."
+        )
+    uncorrected = scores.scoring == "direct" and scores.calibration == "none"
+    if uncorrected and scored >= _ROWS_TO_JUDGE and ranked[0][1] >= _LOPSIDED * scored:
+        lines.append(
+            "Nearly every text got one label. If that is wrong, try --calibration contextual or "
+            "--scoring channel."
+        )
+    for line in lines:
+        console.print(Text(printable(line)))
