@@ -207,7 +207,10 @@ def test_a_run_prints_its_measurements_within_80_columns():
     assert "[red]a[/b]" in text
     assert "\x1b" not in text
     assert any("gamma" in row and "212" in row and "n/a" in row for row in text.splitlines())
-    assert result.links["gap"].measured.kind == "estimate"
+    gap = result.links["gap"].measured
+    assert gap.kind == "estimate"
+    assert gap.low < gap.value < gap.high
+    assert "95% intervals" in text
     bare = chain(facts(result=bare_audit(), architecture=None))
     assert "certified" in shown(print_bounds, bare)
 

@@ -18,6 +18,9 @@ class Figure(Record):
     """None outside the range of floats."""
     log10: float | None = None
     """None if the value is not positive, or even its logarithm overflows."""
+    low: float | None = None
+    """With `high`, the 95% interval of a measured mean."""
+    high: float | None = None
     formula: str | None = None
     """Its name in `iclgauge.theory.FORMULAS`."""
     status: Status | None = None

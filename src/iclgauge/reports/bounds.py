@@ -19,6 +19,13 @@ _VACUOUS = (
     "A vacuous bound is no better than the loss's whole range, or than the worst loss of a "
     "prediction within the targets' norm."
 )
+_WITH_INTERVALS = {
+    "discrepancy": "Discrepancy",
+    "overfitting_mean": "Overfitting, mean",
+    "overfitting": "Overfitting, one run",
+    "gap": "Gap",
+    "rollout": "Rollout",
+}
 _SOUGHT = {"samples": "Samples", "steps": "Steps", "batch_size": "Batch size"}
 
 
@@ -57,6 +64,12 @@ def print_bounds(result: BoundsResult, console: Console) -> None:
     if any(figure.vacuous for figure in cells):
         console.print(Text(_VACUOUS))
 
+    intervals = [
+        f"{label}: {number(figure.low)} to {number(figure.high)}"
+        for key, label in _WITH_INTERVALS.items()
+        if (figure := result.links[key].measured) and figure.low is not None
+    ]
+    _print_section("95% intervals of the measured means", intervals, console)
     _print_inversions(result, console)
     level = confidence(result.delta)
     holds = f"Sound bounds on overfitting and the gap each hold with probability {level}."

@@ -3,6 +3,7 @@
 import math
 
 from iclgauge.certificates.bounds import units_needed
+from iclgauge.certificates.intervals import difference_interval
 from iclgauge.errors import InputError
 from iclgauge.records.base import Kind
 from iclgauge.records.bounds import BoundsResult, Figure, Inversion, Link, Stage
@@ -41,13 +42,14 @@ def bound_chain(settings: BoundsSettings, run: RunFacts | None = None) -> Bounds
     """Evaluate the theorems for the settings, or for a run with what the settings add to it."""
     case = of_run(settings, run) if run else of_settings(settings)
     measured = _measured(run) if run else {}
-    printed = columns.printed(case, settings, measured)
+    seen = {key: figure.value for key, figure in measured.items() if figure.value}
+    printed = columns.printed(case, settings, seen)
     constants = columns.sound_constants(case, settings)
     sound = constants | columns.sound_training(case, settings, constants)
     sound["rollout"] = columns.sound_rollout(case, settings, constants["input_lipschitz"])
 
     printed_range = printed["loss_max"].size or (
-        Magnitude.of(measured["loss_max"]) if "loss_max" in measured else None
+        Magnitude.of(seen["loss_max"]) if "loss_max" in seen else None
     )
     links = {}
     for key, (stage, name, place) in _LINKS.items():
@@ -64,7 +66,7 @@ def bound_chain(settings: BoundsSettings, run: RunFacts | None = None) -> Bounds
             place=place,
             printed=_figure(printed[key], "printed", as_printed) if key in printed else None,
             sound=_figure(sound[key], "conditional", as_sound),
-            measured=_number(measured[key], "estimate") if key in measured else None,
+            measured=measured.get(key),
         )
     if run:
         certificate = run.result.certificate
@@ -95,24 +97,26 @@ def bound_chain(settings: BoundsSettings, run: RunFacts | None = None) -> Bounds
     )
 
 
-def _measured(run: RunFacts) -> dict[str, float]:
-    result = run.result
-    found = {
-        "beta": result.stability.beta_max,
-        "discrepancy": result.discrepancy.plug_in.mean,
-        "overfitting": result.decomposition.overfitting.mean,
-        "gap": result.risk.target.mean - result.risk.train.mean,
-        "rollout": result.risk.rollout.mean,
-    }
-    if result.stability.expected_gap:
-        found["overfitting_mean"] = result.stability.expected_gap.mean
+def _measured(run: RunFacts) -> dict[str, Figure]:
+    result, risk = run.result, run.result.risk
+    largest = {"beta": result.stability.beta_max}
     if result.theory:
         seen = result.theory.constants
         K = seen.input_lipschitz or seen.input_lipschitz_sampled
-        found |= zip(
-            _CONSTANTS, (seen.loss_max, seen.gradient_norm, seen.smoothness, K), strict=True
-        )
-    return {key: value for key, value in found.items() if value is not None}
+        constants = seen.loss_max, seen.gradient_norm, seen.smoothness, K
+        largest |= zip(_CONSTANTS, constants, strict=True)
+    means = {
+        "discrepancy": result.discrepancy.plug_in,
+        "overfitting_mean": result.stability.expected_gap,
+        "overfitting": result.decomposition.overfitting,
+        "gap": difference_interval(risk.target, risk.train),
+        "rollout": risk.rollout,
+    }
+    return {key: _number(x, "estimate") for key, x in largest.items() if x is not None} | {
+        key: _number(mean.mean, "estimate").model_copy(update={"low": mean.low, "high": mean.high})
+        for key, mean in means.items()
+        if mean
+    }
 
 
 def _ceiling(case: Case, loss_range: Magnitude | None) -> Ceiling | None:

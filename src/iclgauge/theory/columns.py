@@ -62,9 +62,7 @@ def printed(case: Case, settings: BoundsSettings, measured: Mapping[str, float])
     ):
         derived = replace(_evaluate(formula, inputs, unfit), objection=case.no_constants)
         terms[name] = _given(getattr(settings, name), derived)
-        used[name] = (
-            terms[name] if terms[name].size else _given(measured.get(name) or None, derived)
-        )
+        used[name] = terms[name] if terms[name].size else _given(measured.get(name), derived)
     M, G, gamma, K = used.values()
 
     constant_step = None if inputs["alpha"] else "Theorem 1 divides by alpha, which is 0."
