@@ -11,7 +11,17 @@ from iclgauge.pipeline.saving import save_audit
 from iclgauge.pipeline.setup import set_up
 from iclgauge.records.audit import AuditResult
 from iclgauge.reports.html import write_report
-from iclgauge.settings.audit import AuditSettings, DemoSettings
+from iclgauge.settings.audit import AuditSettings
+
+# Small enough to watch. The adapt split is kept small, so that pooling it leaves some shift to see.
+_DEMO = {
+    "effort": "quick",
+    "width": 32,
+    "steps": 800,
+    "lr": 6e-3,
+    "samples": 3200,
+    "split": "5/25/70",
+}
 
 
 def audit(
@@ -52,5 +62,4 @@ def demo(
     *, out: str | Path | None = "runs/demo", overwrite: bool = False, **options: Any
 ) -> AuditResult:
     """Audit a small GPT-2 on a built-in task whose target is shifted. Takes `audit`'s options."""
-    settings = DemoSettings.checked(options)
-    return audit("task:signed-recurrence", out=out, overwrite=overwrite, **settings.model_dump())
+    return audit("task:signed-recurrence", out=out, overwrite=overwrite, **_DEMO | options)

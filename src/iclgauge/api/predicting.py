@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from iclgauge import progress
 from iclgauge.data.series import latest_prompts
 from iclgauge.data.tables import write_csv
 from iclgauge.errors import InputError
@@ -48,6 +49,8 @@ def predict(
         check_replaceable(Path(out), header=",".join(columns))
     prompts = latest_prompts(series, settings, result.data)
     episodes = prompts.episodes
+    for note in prompts.notes:
+        progress.note(note)
 
     scaled = finite_forecast(load_learner(run, learner, settings.device), episodes, rollout=True)
     below, above = load_arrays(run / folder.INTERVALS)["offsets"][LEVELS.index(settings.level)]

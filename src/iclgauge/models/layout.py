@@ -19,7 +19,7 @@ class Layout:
         """Views of [..., parameter] values; each keeps the leading axes."""
         parts = theta.split(self._sizes, dim=-1)
         return {
-            name: part.view(*theta.shape[:-1], *shape)
+            name: part.view((*theta.shape[:-1], *shape))
             for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
         }
 

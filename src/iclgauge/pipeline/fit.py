@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from iclgauge import progress
 from iclgauge.certificates.certificate import Limits, choose_limits
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.tasks import Task
@@ -53,11 +52,10 @@ class Fitted:
 def fit(data: Development, setup: Setup, settings: AuditSettings, no_weights: str | None) -> Fitted:
     """`no_weights` says why no weighting is tried, if none is."""
     validation = data.validation
-    with progress.task("Fitting baselines", 1):
-        baselines = fit_baselines(
-            data.train, validation, lags=setup.lags, period=data.period, task=data.task
-        )
-        scores = {name: score(baseline, validation) for name, baseline in baselines.items()}
+    baselines = fit_baselines(
+        data.train, validation, lags=setup.lags, period=data.period, task=data.task
+    )
+    scores = {name: score(baseline, validation) for name, baseline in baselines.items()}
 
     def limits_for(model: Scores) -> Limits:
         return choose_limits(

@@ -124,6 +124,7 @@ def _built_in(
         raise InputError(
             f"--init {settings.init}: that model reads {spec.dim} variables with context "
             f"{spec.prompt_len} and horizon {spec.horizon}, but this data has {train.dim}, "
-            f"{train.prompt_len} and {train.horizon}. Set --values, --context and --horizon to match."
+            f"{train.prompt_len} and {train.horizon}. "
+            "Set --values, --context and --horizon to match."
         )
     return spec, theta

@@ -113,12 +113,3 @@ class AuditSettings(StabilitySettings):
                 f"would pass. Try --cap {4 * self.tolerance:g}."
             )
         return self
-
-
-class DemoSettings(AuditSettings):
-    """An audit small enough to watch."""
-
-    width: int = Field(32, ge=1, le=16384)
-    """Size of a token's state."""
-    twins: int | None = Field(8, ge=0)
-    """Samples to replace, and samples on which to check the screen; 0 skips both."""

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from toy_data import episodes_of
+
+from iclgauge.measure.risk import context_control, demonstration_sensitivity, risk, score
+from iclgauge.models.callable import CallableForecaster
+
+
+def constant_episodes(**fields):
+    levels = np.random.default_rng(0).normal(size=(60, 1, 1))
+    return episodes_of(np.repeat(levels, 9, axis=1), 7, **fields)
+
+
+def test_units_count_equally_however_many_episodes_they_have():
+    episodes = episodes_of(np.zeros((4, 3, 1)), 2, units=["a", "a", "a", "b"])
+    assert risk(np.array([1.0, 1.0, 1.0, 5.0]), episodes).mean == 3
+
+
+@pytest.mark.parametrize(("position", "uses_context"), [(0, True), (-1, False)])
+def test_control_tells_context_from_query(position, uses_context):
+    episodes = constant_episodes(units=np.arange(60) // 3)
+    learner = CallableForecaster(lambda history: history[position])
+    control = context_control(learner, episodes, learner.losses(episodes))
+    assert control.gain.surely_positive == uses_context
+
+
+def test_sensitivity_finds_the_demonstration_that_is_read():
+    learner = CallableForecaster(lambda history: history[4])
+    first, second = demonstration_sensitivity(learner, constant_episodes(segment_len=3)).by_position
+    assert first == 0 < second
+
+
+def test_an_exploding_rollout_gives_finite_scores():
+    learner = CallableForecaster(lambda history: 1e60 * history[-1])
+    losses = score(learner, constant_episodes()).rollout
+    assert np.isfinite(losses).all()
+    assert losses.min() > 1e30
