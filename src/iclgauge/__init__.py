@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from iclgauge.api.reporting import report as report
     from iclgauge.api.retraining import stability as stability
     from iclgauge.api.sample_weights import sample_weights as sample_weights
+    from iclgauge.api.scoring import score as score
+    from iclgauge.api.weighting import weights as weights
     from iclgauge.data.episodes import NumericEpisodes as NumericEpisodes
     from iclgauge.errors import DivergenceError as DivergenceError
     from iclgauge.errors import InputError as InputError
@@ -32,6 +34,8 @@ _HOMES = {
     "report": "api.reporting",
     "stability": "api.retraining",
     "sample_weights": "api.sample_weights",
+    "score": "api.scoring",
+    "weights": "api.weighting",
     "AuditResult": "records.audit",
     "Forecaster": "models.learner",
     "NumericEpisodes": "data.episodes",

@@ -134,7 +134,8 @@ def test_dependent_rows_are_tested_by_unit():
         ({"source_responses": [1j, 2, 3]}, "table of numbers"),
         ({"groups": [0, 1]}, "Give 3 labels"),
         ({"groups": [0, np.nan, 1]}, "groups has no label at row 1"),
-        ({"method": "kmm"}, "'eq5' or 'classifier'"),
+        ({"method": "kmm"}, "'eq5', 'classifier' or"),
+        ({"method": "recency"}, "and times"),
         ({"effective_share": 50}, "effective share is 50"),
     ],
 )

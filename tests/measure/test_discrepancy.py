@@ -105,8 +105,16 @@ def test_says_when_the_design_limits_the_test():
     few = shift_test(source, target, np.arange(40) % 4, np.full(10, 9), seed=0, permutations=99)
     assert few.p_value > 0.05
     assert "too few" in few.warnings[0]
-    uneven = shift_test(source, target, np.arange(40) % 8, np.arange(10), seed=0, permutations=19)
-    assert "5.0 episodes" in uneven.warnings[0]
+
+
+def test_larger_units_on_one_side_are_no_shift():
+    rng = np.random.default_rng(8)
+    units = np.arange(320) // 8, np.arange(15)
+    tests = [
+        shift_test(draw(rng, 320), draw(rng, 15), *units, seed=seed, permutations=19)
+        for seed in range(100)
+    ]
+    assert sum(test.p_value <= 0.05 for test in tests) <= 11
 
 
 def test_bad_input_is_named():

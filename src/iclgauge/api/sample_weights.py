@@ -1,21 +1,18 @@
 """Sample weights from plain arrays, for any trainer that takes `sample_weight`."""
 
-from typing import Literal
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from iclgauge.arrays import Floats, Ints, Names
 from iclgauge.errors import InputError
-from iclgauge.measure.discrepancy import SIGNIFICANCE, shift_test, supremum_discrepancy
+from iclgauge.measure.discrepancy import shift_test
 from iclgauge.measure.heads import MOST_DIRECTIONS, HeadBall, HeadInputs, codes_of
 from iclgauge.records.weights import Weights
-from iclgauge.reweight.eq5 import Share, eq5_from_target
-from iclgauge.reweight.rivals import Classifier, Uniform
-from iclgauge.reweight.weighting import Shift
+from iclgauge.reweight.standalone import Method, weigh
+from iclgauge.reweight.weighting import Shift, check_share
 
-# A ridge pilot is crude: the head that suits the target can lie several typical errors from it.
-_REACH = 4.0
 _MISSING = ("nan", "None", "<NA>", "NaT")
 
 
@@ -25,11 +22,13 @@ def sample_weights(
     target_features: ArrayLike,
     target_responses: ArrayLike | None = None,
     *,
-    method: Literal["eq5", "classifier"] = "eq5",
+    method: Method = "eq5",
     groups: ArrayLike | None = None,
     effective_share: float = 0.5,
     source_units: ArrayLike | None = None,
     target_units: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    force: bool = False,
     seed: int = 0,
 ) -> Weights:
     """Weight source rows so that a model trained on them suits the target.
@@ -42,12 +41,14 @@ def sample_weights(
         source_responses: [row] or [row, output] numbers.
         target_features: [row, feature], with the source's columns in the same order.
         target_responses: Without them, only the features' distribution is matched.
-        method: The paper's Eq. 5, or a cross-fitted domain classifier's odds.
+        method: The paper's Eq. 5, a cross-fitted domain classifier's odds, or decay with age.
         groups: A label for each source row; rows with one label get one weight.
         effective_share: The least effective sample size to keep, as a share of the source rows.
         source_units: A label for each source row; rows with one label may depend on each other.
             Without it, the test takes the rows to be independent.
         target_units: The same for the target rows.
+        times: When each source row falls, as numbers; for "recency".
+        force: Fit weights even if no shift is found.
         seed: For the permutations and the classifier's folds.
 
     >>> rng = np.random.default_rng(0)
@@ -56,9 +57,9 @@ def sample_weights(
     >>> result.method, round(float(result.weights.mean()), 6)
     ('eq5', 1.0)
     """
-    if method not in ("eq5", "classifier"):
-        raise InputError(f"method is {method!r}. Choose 'eq5' or 'classifier'.")
-    share = Share(effective_share)
+    if method not in get_args(Method):
+        raise InputError(f"method is {method!r}. Choose 'eq5', 'classifier' or 'recency'.")
+    check_share(effective_share)
     X, X_target = _pair(source_features, target_features, "features")
     n, m = len(X), len(X_target)
     if target_responses is None:
@@ -67,6 +68,9 @@ def sample_weights(
         y, y_target = _pair(source_responses, target_responses, "responses")
         _check_rows(y_target, m, "target")
     _check_rows(y, n, "source")
+    when = None if times is None else _table(times, "times").ravel()
+    if (method == "recency") != (when is not None) or (when is not None and len(when) != n):
+        raise InputError("method='recency' and times, one for each source row, go together.")
 
     if target_responses is None:
         # Residuals cannot be compared, so every row gets the source's typical one.
@@ -77,41 +81,24 @@ def sample_weights(
         residuals = _pilot_residuals(np.vstack([X, X_target]), np.vstack([y, y_target]))
     source = HeadInputs(X[:, None], residuals[:n])
     target = HeadInputs(X_target[:, None], residuals[n:])
-    ball = HeadBall.between(source, target, reach=_REACH)
     shift = Shift(
         source,
         target,
         np.arange(n) if source_units is None else _labels(source_units, n, "source_units"),
         n + np.arange(m) if target_units is None else _labels(target_units, m, "target_units"),
+        times=when,
         ties=None if groups is None else _labels(groups, n, "groups"),
         seed=seed,
     )
 
     test = shift_test(source, target, shift.source_units, shift.target_units, seed=seed)
-    shifted, warnings = test.p_value <= SIGNIFICANCE, list(test.warnings)
-    if not shifted:
-        weighting = Uniform()(shift)
-        warnings.append(f"No shift was found (p = {test.p_value:.2f}), so the weights are uniform.")
-    elif method == "eq5":
-        weighting = eq5_from_target(source, target, share, ties=shift.ties, ball=ball)
-    else:
-        weighting = Classifier(effective_share)(shift)
-    if ball.width > MOST_DIRECTIONS and X.shape[1] > MOST_DIRECTIONS:
-        warnings.append(
+    if X.shape[1] > MOST_DIRECTIONS and HeadBall.between(source, target).width > MOST_DIRECTIONS:
+        cut = (
             f"Only the {MOST_DIRECTIONS} leading principal directions of the {X.shape[1]} "
             "features were compared."
         )
-    return Weights(
-        method=method if shifted else "uniform",
-        weights=weighting.q * n if shifted else np.ones(n),
-        effective_size=weighting.effective_size,
-        largest_weight=weighting.largest_weight,
-        discrepancy_before=supremum_discrepancy(source, target, ball=ball),
-        discrepancy_after=supremum_discrepancy(source, target, weighting.q, ball=ball),
-        duality_gap=weighting.solve.relative_gap if weighting.solve else None,
-        shift=test,
-        warnings=warnings + weighting.warnings,
-    )
+        test = test.model_copy(update={"warnings": [*test.warnings, cut]})
+    return weigh(shift, test, method, effective_share, force=force)
 
 
 def _pilot_residuals(X: Floats, y: Floats) -> Floats:

@@ -9,10 +9,12 @@ from cyclopts import App, Parameter
 from rich.console import Console
 
 import iclgauge
-from iclgauge.settings.audit import AuditSettings, DemoSettings, StabilitySettings
+from iclgauge.settings.audit import AuditSettings, StabilitySettings
 from iclgauge.settings.base import Settings
 from iclgauge.settings.bounds import BoundsSettings
 from iclgauge.settings.runs import PredictSettings, ProbeSettings
+from iclgauge.settings.text import ScoreSettings
+from iclgauge.settings.weights import WeightsSettings
 
 if TYPE_CHECKING:
     from iclgauge.records.base import Record
@@ -33,6 +35,7 @@ Targets = Annotated[
     list[str] | None, Parameter(help="A file from where the learner will be used. Repeats.")
 ]
 Run = Annotated[Path, Parameter(help="The folder of a finished audit.")]
+UnusedSeed = Annotated[int, Parameter(help="Has no effect: nothing here is random.")]
 Overwrite = Annotated[bool, Parameter(help="Write to --out even if it holds something else.")]
 
 
@@ -67,9 +70,12 @@ def demo(
     out: Annotated[Path, Parameter(help="The run folder to write.")] = Path("runs/demo"),
     overwrite: Overwrite = False,
     common: Common = _PLAIN,
-    settings: Annotated[DemoSettings | None, _FLAT] = None,
+    settings: Annotated[AuditSettings | None, Parameter(name="*", show=False)] = None,
 ) -> None:
-    """Audit a small model on a built-in shifted task."""
+    """Audit a small model on a built-in shifted task.
+
+    It takes the options of `audit` too, such as --seed and --device.
+    """
     from iclgauge.reports.terminal import print_audit
 
     result = iclgauge.demo(out=out, overwrite=overwrite, **_given(settings))
@@ -127,11 +133,51 @@ def stability(
     common.show(result, print_stability, out)
 
 
+@app.command(sort_key=5)
+def weights(
+    source: Annotated[str, Parameter(help="A file of series, a plain table, or task:NAME.")],
+    /,
+    *,
+    out: Annotated[Path, Parameter(help="The CSV file to write.")],
+    target: Targets = None,
+    overwrite: Overwrite = False,
+    common: Common = _PLAIN,
+    settings: Annotated[WeightsSettings | None, _FLAT] = None,
+) -> None:
+    """Weight the source toward the target, for use in any trainer."""
+    from iclgauge.reports.weights import print_weights
+
+    options = _given(settings)
+    result = iclgauge.weights(source, target=target, out=out, overwrite=overwrite, **options)
+    common.show(result, print_weights, out)
+
+
+@app.command(sort_key=5)
+def score(
+    file: Annotated[Path, Parameter(help="The texts to label.")],
+    /,
+    *,
+    demos: Annotated[list[str], Parameter(help="Labelled texts to demonstrate. Repeats.")],
+    model: Annotated[str, Parameter(help="A causal language model: Hugging Face name or folder.")],
+    out: Annotated[Path, Parameter(help="The CSV file to write.")],
+    overwrite: Overwrite = False,
+    common: Common = _PLAIN,
+    settings: Annotated[ScoreSettings | None, _FLAT] = None,
+) -> None:
+    """Score each label of each text with a language model, behind demonstrations."""
+    from iclgauge.reports.scores import print_scores
+
+    options = _given(settings)
+    result = iclgauge.score(file, demos=demos, model=model, out=out, overwrite=overwrite, **options)
+    common.show(result, print_scores, out)
+
+
 @app.command(sort_key=6)
 def bounds(
     run: Annotated[Path | None, Parameter(help="A finished audit to take settings from.")] = None,
     /,
     *,
+    seed: UnusedSeed = 0,
     common: Common = _PLAIN,
     settings: Annotated[BoundsSettings | None, _FLAT] = None,
 ) -> None:
@@ -160,7 +206,7 @@ def report(
     run: Run,
     /,
     *,
-    seed: Annotated[int, Parameter(help="Has no effect: nothing here is random.")] = 0,
+    seed: UnusedSeed = 0,
     common: Common = _PLAIN,
 ) -> None:
     """Redraw a run's report from its record."""

@@ -67,20 +67,24 @@ def shift_test(
 ) -> ShiftTest:
     """Test "source and target units are draws from one distribution" by permuting whole units.
 
-    Each unit counts once, however many episodes it has. The ball is fitted to the pooled units
-    without their labels, so the level is exact, provided that the pilot saw neither sample or
-    treated both alike. With many features the supremum is mostly noise, so the statistic is the
-    most extreme of it and three plainer gaps, after shrinking the largest episodes.
+    Each unit counts once, and units are thinned until the two sides' sizes match. The ball is
+    fitted to the pooled units without their labels, so the level holds, provided that the pilot
+    saw neither sample or treated both alike. With many features the supremum is mostly noise, so
+    the statistic is the most extreme of it and three plainer gaps, after shrinking the largest
+    episodes.
     """
     if permutations < 1:
         raise InputError(f"permutations is {permutations}. Give 1 or more; the default is 499.")
     source_codes = codes_of(source_units, len(source), "source_units")
     target_codes = codes_of(target_units, len(target), "target_units")
     n, m = int(source_codes.max()) + 1, int(target_codes.max()) + 1
-    codes = np.concatenate([source_codes, n + target_codes])
+    rng = np.random.default_rng(seed)
+    ours = _thinned(source_codes, np.bincount(target_codes), rng)
+    theirs = _thinned(target_codes, np.bincount(source_codes), rng)
+    codes = np.concatenate([source_codes[ours], n + target_codes[theirs]])
     sizes = np.bincount(codes)
     mass = 1 / sizes[codes]
-    pooled = source.join(target)
+    pooled = source.take(ours).join(target.take(theirs))
     ball = HeadBall.around(pooled, mass)
     lifted = ball.lift(pooled)
     difference = second_moments(lifted, mass * (codes >= n) / m)
@@ -88,7 +92,7 @@ def shift_test(
 
     _tame(lifted, mass, ball.width)
     in_target = np.tile(np.arange(n + m) >= n, (permutations + 1, 1))
-    np.random.default_rng(seed).permuted(in_target[1:], axis=1, out=in_target[1:])
+    rng.permuted(in_target[1:], axis=1, out=in_target[1:])
     gaps = np.column_stack(
         [
             _moment_gaps(lifted, members_of(codes), in_target, ball.width),
@@ -109,8 +113,21 @@ def shift_test(
         source_units=n,
         target_units=m,
         overlap=overlap,
-        warnings=_design_warnings(sizes[:n], sizes[n:], permutations) + overlap_warnings(overlap),
+        warnings=_design_warnings(n, m, permutations) + overlap_warnings(overlap),
     )
+
+
+def _thinned(codes: Ints, other_sizes: Ints, rng: np.random.Generator) -> Ints:
+    """Episodes to keep, so that no unit outnumbers the other side's unit of the same rank.
+
+    The mean of a larger unit is steadier, and the test would take that for a shift.
+    """
+    sizes = np.bincount(codes)
+    ranks = np.argsort(np.lexsort((rng.random(len(sizes)), sizes)))
+    limits = np.sort(other_sizes)[(2 * ranks + 1) * len(other_sizes) // (2 * len(sizes))]
+    shuffled = np.lexsort((rng.random(len(codes)), codes))
+    places = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return np.sort(shuffled[places < np.repeat(limits, sizes)])
 
 
 def _tame(lifted: Floats, mass: Floats, width: int) -> None:
@@ -148,20 +165,12 @@ def _rank_gaps(unit_losses: Floats, in_target: NDArray[np.bool_]) -> Floats:
     return np.abs([(ranks - ranks.mean()) @ chosen for chosen in in_target])
 
 
-def _design_warnings(source_sizes: Ints, target_sizes: Ints, permutations: int) -> list[str]:
-    n, m = len(source_sizes), len(target_sizes)
-    warnings = []
+def _design_warnings(n: int, m: int, permutations: int) -> list[str]:
     # With equal counts, swapping the two sides always ties.
     labellings = comb(n + m, m) / (2 if n == m else 1)
-    if min(labellings, permutations + 1) < 1 / SIGNIFICANCE:
-        warnings.append(
-            f"{n} source units, {m} target units and {permutations} permutations are too few to "
-            f"show a shift at the {SIGNIFICANCE:.0%} level, so a large p-value says nothing."
-        )
-    ratio = np.mean(1 / source_sizes) / np.mean(1 / target_sizes)
-    if not 2 / 3 < ratio < 3 / 2:
-        warnings.append(
-            f"Source units hold {source_sizes.mean():.1f} episodes on average and target units "
-            f"{target_sizes.mean():.1f}. The test can mistake that difference for a shift."
-        )
-    return warnings
+    if min(labellings, permutations + 1) >= 1 / SIGNIFICANCE:
+        return []
+    return [
+        f"{n} source units, {m} target units and {permutations} permutations are too few to "
+        f"show a shift at the {SIGNIFICANCE:.0%} level, so a large p-value says nothing."
+    ]

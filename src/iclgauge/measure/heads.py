@@ -51,6 +51,9 @@ class HeadInputs:
         """[episode]: the pilot's loss, averaged over steps."""
         return np.asarray(np.square(self.residuals, dtype=np.float64).sum(axis=2).mean(axis=1))
 
+    def take(self, episodes: Ints) -> Self:
+        return type(self)(self.features[episodes], self.residuals[episodes])
+
     def join(self, other: Self) -> Self:
         ours = self.features.shape[1:], self.residuals.shape[1:]
         theirs = other.features.shape[1:], other.residuals.shape[1:]

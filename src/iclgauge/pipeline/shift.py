@@ -7,11 +7,11 @@ from iclgauge.arrays import Floats
 from iclgauge.data.episodes import Episodes, NumericEpisodes
 from iclgauge.data.splits import Splits
 from iclgauge.measure.discrepancy import shift_test
-from iclgauge.measure.heads import HeadInputs
 from iclgauge.measure.risk import episode_losses, gain, risk
-from iclgauge.models.network import Trained
+from iclgauge.models.network import E, Trained
 from iclgauge.pipeline.fit import Fitted
 from iclgauge.records.reweighting import Candidate, GroupShift, Reweighting, ShiftTest
+from iclgauge.reweight.candidates import shift_seen_by
 from iclgauge.reweight.choice import UNIFORM, Trial
 from iclgauge.reweight.diagnostics import effective_size
 
@@ -21,10 +21,21 @@ def tested_shift(fitted: Fitted, splits: Splits[NumericEpisodes], seed: int) -> 
     pilot = fitted.trials[UNIFORM].learner
     if not (isinstance(pilot, Trained) and pilot.network.has_features):
         return None
-    parts = splits.source_holdout, splits.validation.join(splits.adapt)
+    return shift_between(pilot, splits.source_holdout, splits.validation.join(splits.adapt), seed)
+
+
+def shift_between(pilot: Trained[E], source: E, target: E, seed: int) -> ShiftTest:
+    """Test for shift, on episodes that the pilot never trained on."""
     with progress.task("Testing for shift", 1):
-        source, target = (HeadInputs(*pilot.features(part)) for part in parts)
-        return shift_test(source, target, parts[0].unit, parts[1].unit, seed=seed)
+        seen = shift_seen_by(pilot, source, target, seed)
+        test = shift_test(seen.source, seen.target, source.unit, target.unit, seed=seed)
+    if np.array_equal(source.unit, source.group) == np.array_equal(target.unit, target.group):
+        return test
+    unlike = (
+        "The shift test compares whole series on one side with time blocks on the other, so its "
+        "p-value is only a guide."
+    )
+    return test.model_copy(update={"warnings": [*test.warnings, unlike]})
 
 
 def compare_candidates(

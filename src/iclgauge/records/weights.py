@@ -40,7 +40,7 @@ class Weights(Record):
     """Weights for the source rows that bring them closer to the target."""
 
     kind: Kind = "estimate"
-    method: Literal["eq5", "classifier", "uniform"]
+    method: Literal["eq5", "classifier", "recency", "uniform"]
     """What made the weights: "uniform" when the test found no shift."""
     weights: _Vector
     """One for each source row, in order: non-negative, with mean 1."""
@@ -55,3 +55,14 @@ class Weights(Record):
     """Relative to the objective; None unless Eq. 5 was solved."""
     shift: ShiftTest
     warnings: list[str]
+
+
+class KeyedWeights(Weights):
+    """Weights with the user's own identifiers. Their mean, size and largest are over the keys."""
+
+    per: Literal["row", "episode", "series"]
+    """What each weight belongs to."""
+    keys: dict[str, list[str]]
+    """Columns that identify each weight."""
+    notes: list[str]
+    """How the data was read."""

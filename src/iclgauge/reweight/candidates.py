@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from iclgauge import progress
+from iclgauge.arrays import Floats
 from iclgauge.measure.heads import HeadInputs
 from iclgauge.models.network import E, Trained
 from iclgauge.reweight.choice import Trial
@@ -22,43 +23,83 @@ WEIGHTERS: dict[str, Weighter] = {
     "recency": Recency(),
 }
 POOLED = "pooled"
+ADAPT_MASS = 0.0
+
+# Source steps whose features are kept. This holds a fit to about 1 GB at the default width.
+_MOST_STEPS = 500_000
+_EPISODES_AT_ONCE = 4096
 
 
 def train_candidates(
     study: Study[E], pilot: Trained[E], adapt: E, names: Sequence[str]
 ) -> tuple[dict[str, Trial[E]], list[str]]:
     """Train those of the named candidates that apply to this data and model; and any warnings."""
-    planned: dict[str, tuple[str, Study[E]]] = {}
+    planned: dict[str, tuple[str, Floats]] = {}
     warnings = []
-    if pilot.network.has_features:
-        source, target = (HeadInputs(*pilot.features(part)) for part in (study.train, adapt))
-        shift = Shift(
-            source, target, study.train.unit, adapt.unit, study.train.time, seed=study.replica.seed
-        )
-        timed = np.isfinite(study.train.time).all()
-        usable = [name for name in names if name in WEIGHTERS and (timed or name != "recency")]
+    timed = np.isfinite(study.train.time).all()
+    usable = [name for name in names if name in WEIGHTERS and (timed or name != "recency")]
+    if not pilot.network.has_features:
+        warnings.append(f"{pilot.name} exposes no features, so no weights were fitted.")
+    elif usable:
         with progress.task("Fitting weights", len(usable)) as advance:
+            shift = shift_seen_by(pilot, study.train, adapt, study.replica.seed)
             for name in usable:
                 weighting = WEIGHTERS[name](shift)
                 warnings += [f"{name}: {warning}" for warning in weighting.warnings]
-                replica = replace(study.replica, weights=weighting.q, draw_by_weight=True)
-                planned[name] = WEIGHTERS[name].description, replace(study, replica=replica)
+                planned[name] = WEIGHTERS[name].description, weighting.q
                 advance(1)
-    else:
-        warnings.append(f"{pilot.name} exposes no features, so no weights were fitted.")
-
-    pool = study.train.join(adapt)
+            del shift
     if POOLED in names:
-        replica = replace(study.replica, weights=np.ones(len(pool)))
-        description = "The target's adapt split, added to the training episodes"
-        planned[POOLED] = description, replace(study, train=pool, replica=replica)
+        q = pooled_weights(len(study.train), len(adapt), ADAPT_MASS)
+        mass = q[len(study.train) :].sum()
+        planned[POOLED] = f"The target's adapt split, added with {mass:.0%} of the weight", q
+    return train_weighted(study, adapt, planned), warnings
 
+
+def shift_seen_by(pilot: Trained[E], source: E, target: E, seed: int) -> Shift:
+    """Both sides as the pilot's last layer sees them; at evenly spread steps if there are many."""
+    horizon = source.horizon
+    count = int(np.clip(_MOST_STEPS // len(source), 1, horizon))
+    steps = (np.arange(count) * 2 + 1) * horizon // (2 * count)
+
+    def inputs(episodes: E) -> HeadInputs:
+        parts = (
+            pilot.features(episodes.take(slice(start, start + _EPISODES_AT_ONCE)))
+            for start in range(0, len(episodes), _EPISODES_AT_ONCE)
+        )
+        kept = [(features[:, steps], residuals[:, steps]) for features, residuals in parts]
+        return HeadInputs(*(np.concatenate(arrays) for arrays in zip(*kept, strict=True)))
+
+    return Shift(inputs(source), inputs(target), source.unit, target.unit, source.time, seed=seed)
+
+
+def pooled_weights(source: int, adapt: int, mass: float) -> Floats:
+    """Weights of so many source episodes and then adapt ones, which get `mass` or their due.
+
+    >>> pooled_weights(3, 1, 0.4).round(2).tolist(), pooled_weights(3, 1, 0.1).tolist()
+    ([0.2, 0.2, 0.2, 0.4], [0.25, 0.25, 0.25, 0.25])
+    """
+    weights = np.repeat([1.0, max(1.0, mass / (1 - mass) * source / adapt)], [source, adapt])
+    return np.asarray(weights / weights.sum())
+
+
+def train_weighted(
+    study: Study[E], adapt: E, planned: dict[str, tuple[str, Floats]]
+) -> dict[str, Trial[E]]:
+    """Train each described weighting of the source's episodes, or of those and then `adapt`'s."""
+    if not planned:
+        return {}
+    pool = study.train.join(adapt)
+    # Algorithm 1 draws uniformly and scales the gradients. Drawing by weight is less noisy.
+    by_weight = study.recipe.optimizer != "sgd"
+    replicas = [
+        replace(study.replica, weights=q, draw_by_weight=by_weight) for _, q in planned.values()
+    ]
     trainer = Trainer(study.network, pool, study.recipe, start=study.start, hardware=study.hardware)
-    trained = trainer.train(
-        [each.replica for _, each in planned.values()], f"Training {len(planned)} candidates"
-    )
-    trials = {
-        name: Trial(description, study.network.trained(theta), each)
-        for (name, (description, each)), theta in zip(planned.items(), trained, strict=True)
-    }
-    return trials, warnings
+    trained = trainer.train(replicas, f"Training {len(planned)} candidates")
+    trials = {}
+    for (name, (text, q)), replica, theta in zip(planned.items(), replicas, trained, strict=True):
+        train = study.train if len(q) == len(study.train) else pool
+        again = replace(study, train=train, replica=replica)
+        trials[name] = Trial(text, study.network.trained(theta), again)
+    return trials

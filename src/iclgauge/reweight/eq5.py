@@ -21,6 +21,8 @@ from iclgauge.reweight.weighting import Shift, Weighting, check_share
 # With a wanted share, a chi-squared distance of 1 from v costs this many radius^2. It picks the
 # most even weights where several would close the gap.
 _LEAST_PENALTY = 0.1
+# Evaluations times feature values that one candidate may spend: of the order of ten seconds.
+_MOST_WORK = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Eq5:
     """Eq. 5 from a target sample, as a candidate beside its rivals."""
 
     share: float = 0.5
-    reach: float = 1.0
+    reach: float = 4.0
 
     @property
     def description(self) -> str:
@@ -64,7 +66,12 @@ class Eq5:
     def __call__(self, shift: Shift) -> Weighting:
         ball = HeadBall.between(shift.source, shift.target, reach=self.reach)
         return eq5_from_target(
-            shift.source, shift.target, Share(self.share), ties=shift.ties, ball=ball
+            shift.source,
+            shift.target,
+            Share(self.share),
+            ties=shift.ties,
+            ball=ball,
+            max_evaluations=int(np.clip(_MOST_WORK // shift.source.features.size, 150, 3000)),
         )
 
 

@@ -1,0 +1,153 @@
+"""Weights for the rows of a plain table."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from iclgauge import progress
+from iclgauge.api.sample_weights import sample_weights
+from iclgauge.arrays import Floats, Ints, Names
+from iclgauge.data.tables import Table, read_table
+from iclgauge.data.tables.cells import counted, listed
+from iclgauge.errors import InputError
+from iclgauge.records.weights import KeyedWeights
+from iclgauge.settings.weights import WeightsSettings
+
+_MOST_CATEGORIES = 100
+
+
+class WeightedTable:
+    """Reads and checks the tables, so that `keys` is known before `solve` does the work."""
+
+    def __init__(self, source: object, targets: Sequence[object], settings: WeightsSettings):
+        if not targets:
+            raise InputError("Give --target: a table with the same --features as the source.")
+        self._settings, self._notes = settings, list[str]()
+        self._tables = [read_table(each, settings) for each in (source, *targets)]
+        self._source = table = self._tables[0]
+        if small := [each.name for each in self._tables if each.height < 2]:
+            raise InputError(f"{small[0]} has one row only. Give 2 or more.")
+
+        self.keys = {"row": [str(row + 1) for row in range(table.height)]}
+        if settings.id is not None:
+            column = table.find(settings.id, "--id")
+            self.keys = {column: _identifiers(table, column).tolist()}
+        tie = "unit" if settings.weight_by == "unit" else "group"
+        self._ties = None
+        if (wanted := getattr(settings, tie)) is not None:
+            column = table.find(wanted, f"--{tie}")
+            self._ties = _labels(table, column)
+            self.keys[column] = self._ties.tolist()
+
+    def solve(self) -> KeyedWeights:
+        settings, source = self._settings, self._source
+        n, text = source.height, settings.features or ""
+        names = [text] if text in source.columns else text.split(",")
+        X = np.hstack([self._encoded(name, "--features") for name in names])
+        y, y_target = self._responses()
+        units = None
+        if settings.unit is not None:
+            found = self._columns(settings.unit, "--unit")
+            units = np.concatenate([_labels(*each) for each in found])
+        times = None if settings.time is None else _times(source, settings.time)
+        notes = [note for table in self._tables for note in table.notes] + self._notes
+        for note in (notes := list(dict.fromkeys(notes))):
+            progress.note(note)
+        result = sample_weights(
+            X[:n],
+            y,
+            X[n:],
+            y_target,
+            method=settings.method,
+            groups=self._ties,
+            effective_share=settings.effective_share,
+            source_units=None if units is None else units[:n],
+            target_units=None if units is None else units[n:],
+            times=times,
+            force=settings.force,
+            seed=settings.seed,
+        )
+        return KeyedWeights(**dict(result), per="row", keys=self.keys, notes=notes)
+
+    def _columns(self, wanted: str, option: str) -> list[tuple[Table, str]]:
+        """The source's column, and each target's of the same header, or else the same position."""
+        source = self._source
+        column = source.find(wanted, option)
+        position = str(source.columns.index(column) + 1)
+        return [
+            (each, each.find(column if each.has_header and source.has_header else position, option))
+            for each in self._tables
+        ]
+
+    def _encoded(self, wanted: str, option: str) -> Floats:
+        """[row of any table, 1] numbers, or one indicator for each category."""
+        found = self._columns(wanted, option)
+        column = found[0][1]
+        if self._source.kind(column) != "text":
+            return np.concatenate([_numbers(*each) for each in found])[:, None]
+        labels = np.concatenate([_labels(*each) for each in found])
+        categories = np.unique(labels)
+        if len(categories) > _MOST_CATEGORIES:
+            raise InputError(
+                f"{option}: {column!r} holds {len(categories):,} different texts; the limit is "
+                f"{_MOST_CATEGORIES}. Leave it out, or encode it as numbers."
+            )
+        self._notes.append(f"{column!r} is read as categories: {listed(categories.tolist())}.")
+        return np.asarray(labels[:, None] == categories, dtype=float)
+
+    def _responses(self) -> tuple[Floats, Floats | None]:
+        """Without the target's responses the source's only set the discrepancy's units."""
+        source, wanted = self._source, self._settings.response
+        if wanted is None:
+            return np.zeros(source.height), None
+        column = source.find(wanted, "--response")
+        try:
+            found = self._columns(wanted, "--response")
+        except InputError:
+            found = []
+        if not found or any(table.kind(name) == "empty" for table, name in found[1:]):
+            self._notes.append(f"The target lacks {column!r}, so only the features are matched.")
+            is_text = source.kind(column) == "text"
+            return np.zeros(source.height) if is_text else _numbers(source, column), None
+        y = self._encoded(wanted, "--response")
+        return y[: source.height], y[source.height :]
+
+
+def _numbers(table: Table, column: str) -> Floats:
+    values = table.numbers(column)
+    _require(table, column, np.flatnonzero(np.isnan(values)), "number")
+    return values
+
+
+def _labels(table: Table, column: str) -> Names:
+    cells = table.text(column)
+    _require(table, column, cells.is_null().arg_true().to_numpy(), "value")
+    return np.array(cells.to_list())
+
+
+def _identifiers(table: Table, column: str) -> Names:
+    names, seen = _labels(table, column), dict[str, int]()
+    for row, name in enumerate(names.tolist()):
+        if (first := seen.setdefault(name, row)) != row:
+            raise InputError(
+                f"--id {column!r} has {name!r} twice: at {table.place(first)} and at "
+                f"{table.place(row)}. Choose a column that tells rows apart, or use --group."
+            )
+    return names
+
+
+def _times(table: Table, wanted: str) -> Floats:
+    column = table.find(wanted, "--time")
+    if table.kind(column) == "number":
+        return _numbers(table, column)
+    times = table.times(column)
+    _require(table, column, np.flatnonzero(np.isnat(times)), "time")
+    return times.astype(np.int64).astype(float)
+
+
+def _require(table: Table, column: str, lacking: Ints, what: str) -> None:
+    if len(lacking):
+        raise InputError(
+            f"{table.place(int(lacking[0]))} has no {what} in column {column!r} "
+            f"({counted(len(lacking), 'row')} in all). Fill it in, or leave the row or column out."
+        )
