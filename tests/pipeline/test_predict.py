@@ -45,3 +45,10 @@ def test_the_users_file_is_not_overwritten(run, tmp_path):
     with pytest.raises(iclgauge.InputError, match="--overwrite"):
         iclgauge.predict(run, path, out=path, learner=repeat_season)
     assert path.read_bytes() == content
+
+
+def test_series_at_another_frequency_are_refused(run):
+    table = long_table(seasonal_panel(1))
+    weekly = table.with_columns(date=np.datetime64("2024-01-01") + 7 * np.arange(len(table)))
+    with pytest.raises(iclgauge.InputError, match=r"1 week.*1 day"):
+        iclgauge.predict(run, weekly, learner=repeat_season)

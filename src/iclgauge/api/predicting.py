@@ -10,12 +10,12 @@ from iclgauge.data.series import latest_prompts
 from iclgauge.data.tables import write_csv
 from iclgauge.errors import InputError
 from iclgauge.files import check_replaceable
-from iclgauge.measure.forecasts import LEVELS, finite_forecast
+from iclgauge.measure.forecasts import finite_forecast
 from iclgauge.models.given import UserLearner
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.model_files import load_arrays, load_learner
 from iclgauge.records.prediction import ForecastRow, Prediction
-from iclgauge.settings.runs import PredictSettings
+from iclgauge.settings.runs import LEVELS, PredictSettings
 
 
 def predict(

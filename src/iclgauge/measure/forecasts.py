@@ -11,9 +11,7 @@ from iclgauge.measure.risk import risk
 from iclgauge.models.learner import Forecaster
 from iclgauge.records.audit import Example, Forecasts, SeriesError, VariableError
 from iclgauge.records.data import DataSummary
-
-LEVELS = (50, 80, 90, 95)
-"""Percent coverage of the prediction intervals that a run can give."""
+from iclgauge.settings.runs import LEVELS
 
 _WORST_LISTED = 5
 

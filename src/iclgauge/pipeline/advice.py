@@ -99,7 +99,7 @@ def _on_baselines(fitted: Fitted, validation: NumericEpisodes) -> list[str]:
     ours = risk(model, validation).mean
     verdict = "beats the model" if gains[name].surely_negative else "does about as well"
     return [
-        f"Consider the {name.replace('_', ' ')} baseline instead: rolled out on validation data "
+        f"Consider the {name} baseline instead: rolled out on validation data "
         f"it {verdict} ({ours + gains[name].mean:.3g} against the model's {ours:.3g})."
     ]
 

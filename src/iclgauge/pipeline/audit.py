@@ -130,7 +130,8 @@ def _as_used(
 def _announce(data: DataSummary, delta: float) -> None:
     units = {name: size.units for name, size in data.splits.items()}
     listed = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in units.items())
-    progress.note(f"Units ({data.unit}): {listed}.")
+    kinds = f"source: {data.source_unit}, target: {data.unit}" if data.source_unit else data.unit
+    progress.note(f"Units ({kinds}): {listed}.")
     progress.note(
         f"With {units['holdout']:,} holdout units, the lowest possible certificate is "
         f"{best_possible(units['holdout'], 1.0, delta):.1%} of the cap."

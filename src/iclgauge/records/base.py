@@ -12,7 +12,7 @@ Kind = Literal["guarantee", "conditional", "estimate", "printed"]
 class Record(BaseModel):
     """An immutable result that serialises to strict JSON: NaN and infinity are refused."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Interval(Record):

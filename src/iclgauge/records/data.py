@@ -31,6 +31,8 @@ class DataSummary(Record):
     target_units: int
     unit: str
     """What counts as independent, as a singular noun: series, time block or episode."""
+    source_unit: str | None = None
+    """The source's kind of unit, where it differs from the target's."""
     splits: dict[str, SplitSize]
     """Sizes of train, source_holdout, adapt, validation and holdout."""
     context: int
@@ -40,6 +42,8 @@ class DataSummary(Record):
     period: int | None = None
     """Seasonal period in steps, inferred from the training data."""
     dated: bool = False
+    step: str | None = None
+    """The time between two values, in words, if the series have calendar dates."""
     loss: str
     """The loss, in words."""
     assumption: str | None = None

@@ -19,6 +19,7 @@ from iclgauge.reports.answers import (
     stability_answer,
     twins_note,
 )
+from iclgauge.reports.findings import error_parts
 from iclgauge.reports.wording import (
     confidence,
     count,
@@ -61,6 +62,9 @@ def print_audit(result: AuditResult, console: Console) -> None:
         answers.add_row(
             _text(_TOPICS[key], "bold"), _text(answer.headline), _text(answer.kind or "", "dim")
         )
+        if key == "sources":
+            parts = (f"{name} {number(part.mean)}" for name, part in error_parts(result).items())
+            answers.add_row(_text(""), _text(", ".join(parts), "dim"))
     console.print(answers)
     level = confidence(result.certificate.delta)
     console.print(_text(f"Bounds hold at {level}, for averages only. {RETUNING}", "dim"))

@@ -15,7 +15,11 @@ def flag(field: str) -> str:
 
 class Settings(BaseModel):
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,  # a command validates one group, and should not wait for the rest
     )
 
     @classmethod

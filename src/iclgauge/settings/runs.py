@@ -2,10 +2,13 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from iclgauge.settings.base import Settings
 from iclgauge.settings.data import LayoutSettings
+
+LEVELS = (50, 80, 90, 95)
+"""Percent coverage of the prediction intervals that a run stores, in the stored order."""
 
 
 class ComputeSettings(Settings):
@@ -16,8 +19,15 @@ class ComputeSettings(Settings):
 
 
 class PredictSettings(ComputeSettings, LayoutSettings):
-    level: Literal[50, 80, 90, 95] = 90
-    """Percent coverage of the prediction intervals."""
+    level: int = 90
+    """Percent coverage of the prediction intervals: 50, 80, 90 or 95."""
+
+    @field_validator("level")
+    @classmethod
+    def _check_level(cls, level: int) -> int:
+        if level not in LEVELS:
+            raise ValueError(f"choose one of {', '.join(map(str, LEVELS))}")
+        return level
 
 
 class ProbeSettings(ComputeSettings):

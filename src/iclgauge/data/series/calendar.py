@@ -34,6 +34,11 @@ class Calendar(ABC):
         """One step, in words."""
 
     @property
+    def duration(self) -> str | None:
+        """The step, unless it is a bare number."""
+        return None if isinstance(self, Numbered) else self.step
+
+    @property
     def season(self) -> int | None:
         """Steps in the shortest natural cycle: a day, a week or a year."""
         return None

@@ -45,6 +45,12 @@ def latest_prompts(source: object, settings: LayoutSettings, summary: DataSummar
             "gaps, or train with a shorter --context."
         )
     notes = [*file.notes, *panel.notes]
+    step = panel.calendar.duration
+    if step and summary.step and step != summary.step:
+        raise InputError(
+            f"One step of {file.origin} is {step}, but the model was trained and certified on "
+            f"steps of {summary.step}. Resample the series, or audit them in a run of their own."
+        )
     if short.any():
         left_out = too_short(panel, np.flatnonzero(short), lengths[short], summary.context)
         notes.append(left_out.replace("values needed", "values needed at their end", 1))

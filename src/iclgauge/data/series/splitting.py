@@ -65,6 +65,9 @@ def series_splits(
     notes = [note for file in files for note in file.notes]
     notes += [*panel.notes, *split_notes(plan, spans, window, period, settings)]
     notes += floor_notes(parts["train"], files[0].variables)
+    source_unit, unit = (
+        "time block" if plan.regions[part].blocks else "series" for part in ("train", "holdout")
+    )
     summary = DataSummary(
         origin="series",
         source=", ".join(origins[: len(sources)]),
@@ -73,13 +76,15 @@ def series_splits(
         rows_dropped=sum(file.rows_dropped for file in files),
         source_units=sum(spans[part].unit_count for part in SOURCE_PARTS),
         target_units=sum(spans[part].unit_count for part in TARGET_PARTS),
-        unit="time block" if plan.blocks else "series",
+        unit=unit,
+        source_unit=None if source_unit == unit else source_unit,
         splits=sizes,
         context=window.context,
         horizon=window.horizon,
         variables=files[0].variables,
         period=period,
         dated=panel.dated,
+        step=panel.calendar.duration,
         loss="mean squared error in units of the context's spread",
         assumption=assumption(plan),
         layout=files[0].layout,
