@@ -38,10 +38,14 @@ def test_recency_is_left_out_without_times(trials):
     assert set(trials) == {*WEIGHTERS, POOLED} - {"recency"}
 
 
-@pytest.mark.parametrize("name", ["eq5", "classifier"])
+@pytest.mark.parametrize("name", ["eq5", "eq5_groups", "classifier"])
 def test_weight_moves_to_the_near_component(trials, name):
     study = trials[name].study
     assert study.weights @ (study.train.group == "mean 0.2") > 0.75
+
+
+def test_grouped_weights_have_one_value_a_group(trials):
+    assert len(set(trials["eq5_groups"].study.weights)) == 2
 
 
 def test_a_trials_study_retrains_its_model(trials):

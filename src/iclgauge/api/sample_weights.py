@@ -10,6 +10,7 @@ from iclgauge.errors import InputError
 from iclgauge.measure.discrepancy import shift_test
 from iclgauge.measure.heads import MOST_DIRECTIONS, HeadBall, HeadInputs, codes_of
 from iclgauge.records.weights import Weights
+from iclgauge.reweight.eq5 import WIDE_REACH
 from iclgauge.reweight.standalone import Method, weigh
 from iclgauge.reweight.weighting import Shift, check_share
 
@@ -98,7 +99,7 @@ def sample_weights(
             "features were compared."
         )
         test = test.model_copy(update={"warnings": [*test.warnings, cut]})
-    return weigh(shift, test, method, effective_share, force=force)
+    return weigh(shift, test, method, effective_share, reach=WIDE_REACH, force=force)
 
 
 def _pilot_residuals(X: Floats, y: Floats) -> Floats:

@@ -19,7 +19,6 @@ from iclgauge.data.series.windows import Window, coprime
 from iclgauge.data.tables import read_table
 from iclgauge.data.tables.cells import listed
 from iclgauge.errors import InputError
-from iclgauge.pipeline.fit import train_pilot
 from iclgauge.pipeline.inputs import load_inputs
 from iclgauge.pipeline.setup import set_up
 from iclgauge.pipeline.shift import shift_between
@@ -27,6 +26,7 @@ from iclgauge.records.data import DataSummary
 from iclgauge.records.weights import KeyedWeights
 from iclgauge.reweight.candidates import shift_seen_by
 from iclgauge.reweight.diagnostics import effective_size
+from iclgauge.reweight.eq5 import WIDE_REACH
 from iclgauge.reweight.standalone import weigh
 from iclgauge.settings.weights import WeightsSettings
 
@@ -79,16 +79,16 @@ class WeightedSeries:
 
     def solve(self) -> KeyedWeights:
         settings, splits, episodes = self._settings, self._splits, self._episodes
-        assert self._study is not None
+        study = self._study
+        assert study is not None
         target = splits.adapt.join(splits.validation).join(splits.holdout)
-        # Stopping by the target's risk would treat the two sides of the test unalike.
-        pilot = train_pilot(self._study, splits.validation, may_shorten=False)[1]
+        (theta,) = study.trainer.train([study.replica], "Training a pilot")
+        pilot = study.network.trained(theta)
         test = shift_between(pilot, splits.source_holdout, target, settings.seed)
         with progress.task("Fitting weights", 1):
             shift = replace(shift_seen_by(pilot, episodes, target, settings.seed), ties=self._ties)
-            result = weigh(
-                shift, test, settings.method, settings.effective_share, force=settings.force
-            )
+            share, reach = settings.effective_share, 1.0 if self._ties is None else WIDE_REACH
+            result = weigh(shift, test, settings.method, share, reach=reach, force=settings.force)
 
         warnings = result.warnings
         if self._by_series:

@@ -10,20 +10,20 @@ from iclgauge.arrays import Floats
 from iclgauge.measure.heads import HeadInputs
 from iclgauge.models.network import E, Trained
 from iclgauge.reweight.choice import Trial
-from iclgauge.reweight.eq5 import Eq5
+from iclgauge.reweight.eq5 import WIDE_REACH, Eq5
 from iclgauge.reweight.rivals import Classifier, Recency
 from iclgauge.reweight.weighting import Shift, Weighter
 from iclgauge.training.loop import Trainer
 from iclgauge.training.study import Study
 
+GROUPED, POOLED = "eq5_groups", "pooled"
 WEIGHTERS: dict[str, Weighter] = {
-    "eq5": Eq5(share=0.5),
-    "eq5_strong": Eq5(share=0.25),
+    "eq5": Eq5(),
+    GROUPED: Eq5(reach=WIDE_REACH),
     "classifier": Classifier(),
     "recency": Recency(),
 }
-POOLED = "pooled"
-ADAPT_MASS = 0.0
+_ADAPT_MASS = 0.5
 
 # Source steps whose features are kept. This holds a fit to about 1 GB at the default width.
 _MOST_STEPS = 500_000
@@ -36,21 +36,26 @@ def train_candidates(
     """Train those of the named candidates that apply to this data and model; and any warnings."""
     planned: dict[str, tuple[str, Floats]] = {}
     warnings = []
-    timed = np.isfinite(study.train.time).all()
-    usable = [name for name in names if name in WEIGHTERS and (timed or name != "recency")]
+    groups = study.train.group
+    applies = {
+        "recency": bool(np.isfinite(study.train.time).all()),
+        GROUPED: 1 < len(np.unique(groups)) < len(groups),
+    }
+    usable = [name for name in names if name in WEIGHTERS and applies.get(name, True)]
     if not pilot.network.has_features:
         warnings.append(f"{pilot.name} exposes no features, so no weights were fitted.")
     elif usable:
         with progress.task("Fitting weights", len(usable)) as advance:
             shift = shift_seen_by(pilot, study.train, adapt, study.replica.seed)
             for name in usable:
-                weighting = WEIGHTERS[name](shift)
+                weighter, tied = WEIGHTERS[name], name == GROUPED
+                weighting = weighter(replace(shift, ties=groups) if tied else shift)
                 warnings += [f"{name}: {warning}" for warning in weighting.warnings]
-                planned[name] = WEIGHTERS[name].description, weighting.q
+                planned[name] = weighter.description + tied * ", one weight a group", weighting.q
                 advance(1)
             del shift
     if POOLED in names:
-        q = pooled_weights(len(study.train), len(adapt), ADAPT_MASS)
+        q = pooled_weights(len(study.train), len(adapt), _ADAPT_MASS)
         mass = q[len(study.train) :].sum()
         planned[POOLED] = f"The target's adapt split, added with {mass:.0%} of the weight", q
     return train_weighted(study, adapt, planned), warnings

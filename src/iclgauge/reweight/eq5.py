@@ -18,6 +18,9 @@ from iclgauge.reweight.head_mixture import HeadMixture
 from iclgauge.reweight.tied_moments import TiedMoments
 from iclgauge.reweight.weighting import Shift, Weighting, check_share
 
+WIDE_REACH = 4.0
+"""Suits tied weights and crude pilots. With one weight for each window of a series it can hurt."""
+
 # With a wanted share, a chi-squared distance of 1 from v costs this many radius^2. It picks the
 # most even weights where several would close the gap.
 _LEAST_PENALTY = 0.1
@@ -57,7 +60,7 @@ class Eq5:
     """Eq. 5 from a target sample, as a candidate beside its rivals."""
 
     share: float = 0.5
-    reach: float = 4.0
+    reach: float = 1.0
 
     @property
     def description(self) -> str:

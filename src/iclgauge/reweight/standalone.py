@@ -15,11 +15,13 @@ from iclgauge.reweight.weighting import Shift, Weighter
 Method = Literal["eq5", "classifier", "recency"]
 
 
-def weigh(shift: Shift, test: ShiftTest, method: Method, share: float, *, force: bool) -> Weights:
+def weigh(
+    shift: Shift, test: ShiftTest, method: Method, share: float, *, reach: float, force: bool
+) -> Weights:
     """The method's weights if the test found a shift or `force` is set; else uniform ones."""
-    eq5, warnings = Eq5(share), list(test.warnings)
+    warnings = list(test.warnings)
     weighters: dict[str, Weighter] = {
-        "eq5": eq5,
+        "eq5": Eq5(share, reach),
         "classifier": Classifier(share),
         "recency": Recency(share),
     }
@@ -30,7 +32,7 @@ def weigh(shift: Shift, test: ShiftTest, method: Method, share: float, *, force:
     fitted = shifted or force
     weighting = (weighters[method] if fitted else Uniform())(shift)
     source, target = shift.source, shift.target
-    ball = HeadBall.between(source, target, reach=eq5.reach)
+    ball = HeadBall.between(source, target, reach=reach)
     return Weights(
         method=method if fitted else "uniform",
         weights=weighting.q * len(source) if fitted else np.ones(len(source)),

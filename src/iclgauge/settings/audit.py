@@ -24,7 +24,7 @@ class Effort:
     """Weightings to try beside uniform."""
 
 
-_STANDARD_CANDIDATES = ("eq5", "eq5_strong", "classifier", "recency", "pooled")
+_STANDARD_CANDIDATES = ("eq5", "eq5_groups", "classifier", "recency", "pooled")
 EFFORTS = {
     "quick": Effort(500, 6, 2, 60, 4, ("eq5", "pooled")),
     "standard": Effort(1200, 12, 3, 150, 16, _STANDARD_CANDIDATES),
