@@ -38,8 +38,6 @@ class Job:
         self.texts = [row.text for row in target.labelled[:queries]]
 
     def ours(self, model):
-        # A new `LanguageModel` repeats the checks against the plain path, so they are timed too.
-        model = LanguageModel(model.network, model.tokenizer)
         prompter = Prompter(model.tokenizer, self.template, self.labels, model.context_length)
         labelling = FewShotClassifier(model, prompter, self.chooser)(self.texts)
         assert labelling.plain_because is None
@@ -60,11 +58,6 @@ class Job:
 
 def load_both(name):
     return load_language_model(name), HFLM(name, device="cpu", dtype="float32")
-
-
-def timed(work, *arguments):
-    began = CLOCK()
-    return work(*arguments), CLOCK() - began
 
 
 def agreement(data, _options):
@@ -88,6 +81,12 @@ def agreement(data, _options):
 
 
 def speed(data, options):
+    clock = time.process_time if options.cpu_time else time.perf_counter
+
+    def timed(work, *arguments):
+        began = clock()
+        return work(*arguments), clock() - began
+
     imdb = read_source(data / "uci_sentences/imdb_labelled.txt", SENTIMENT)
     targets = {
         "verse": read_source(data / "poem_sentiment/train.tsv", VERSE),
@@ -109,7 +108,9 @@ def speed(data, options):
     print("| Queries | Shared tokens | Tokens a query | lm-eval | iclgauge | Ratio | Difference |")
     print("|---|---|---|---|---|---|---|")
     for name, job in jobs.items():
-        runs = [timed(job.ours, model) for _ in range(options.repeats)]
+        # A new `LanguageModel` checks its longest prompt on the plain path, so that is timed too.
+        fresh = (LanguageModel(model.network, model.tokenizer) for _ in range(options.repeats))
+        runs = [timed(job.ours, each) for each in fresh]
         ours, seconds = runs[0][0], np.median([seconds for _, seconds in runs])
         theirs, peer_seconds = timed(job.theirs, peer)
         prompter = Prompter(model.tokenizer, job.template, job.labels, model.context_length)
@@ -131,9 +132,8 @@ if __name__ == "__main__":
     parser.add_argument(
         "--targets", nargs="+", choices=["verse", "Yelp"], default=["verse", "Yelp"]
     )
-    parser.add_argument("--batch-sizes", nargs="+", type=int, default=[1, 2, 4, 8, 16])
+    parser.add_argument("--batch-sizes", nargs="+", type=int, default=[1, 4, 16])
     parser.add_argument("--repeats", type=int, default=3, help="of iclgauge; the median is given")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     options = parser.parse_args()
-    CLOCK = time.process_time if options.cpu_time else time.perf_counter
     {"agreement": agreement, "speed": speed}[options.what](options.data, options)

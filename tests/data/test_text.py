@@ -93,6 +93,13 @@ def test_a_targets_other_columns_are_not_taken_for_labels(other, columns):
     assert target_labels(target, **columns) == [None, None]
 
 
+def test_a_first_text_that_looks_like_a_header_is_pointed_out(tmp_path):
+    path, source = tmp_path / "new.txt", read_source(REVIEWS, settings())
+    path.write_text("Great food\nBad service\nI liked it\n")
+    assert "give --target-header-line 0" in read_target(path, settings(), source).notes[0]
+    assert len(read_target(path, settings(target_header_line=0), source).rows) == 3
+
+
 def test_blanks_are_counted_and_keep_their_place():
     frame = pl.DataFrame({"text": ["NA", " ", "b", "c"], "label": ["x", "y", None, "y"]})
     file = read_source(frame, settings())

@@ -95,7 +95,7 @@ def score(
         plain_because=labelling.plain_because,
         prompts=_prompt_use(texts, labelling, pool, shots, settings),
         marks=_marks(rows),
-        hashes={read.name: read.sha256 for read in (target, *sources)},
+        hashes={"file": target.sha256} | {f"demos: {read.name}": read.sha256 for read in sources},
         notes=[],
         rows=rows,
     )

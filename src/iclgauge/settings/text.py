@@ -1,8 +1,9 @@
 """How labelled text is read, turned into prompts and scored."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
+from cyclopts import Parameter
 from pydantic import Field, field_validator, model_validator
 
 from iclgauge.settings.data import ReadSettings
@@ -10,6 +11,8 @@ from iclgauge.settings.runs import ComputeSettings
 
 Selection = Literal["balanced", "random", "nearest"]
 Scoring = Literal["direct", "channel"]
+# A label may be -1, which the command line would take for an option.
+_LabelNames = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 
 DEFAULT_TEMPLATE = r"Text: {text}\nLabel: {label}"
 DEFAULT_SHOTS = 8
@@ -20,14 +23,16 @@ class LabelSettings(ReadSettings):
     """Column of texts, by header or 1-based position. Inferred when plain."""
     label: str | None = None
     """Column of labels. Inferred when plain."""
-    label_names: str | None = None
+    label_names: _LabelNames = None
     """The words that the model reads for each label, as 0=negative,1=positive."""
     target_text: str | None = None
     """Column of texts in the target (the file to label), if it differs."""
     target_label: str | None = None
     """Column of labels in the target, if it differs."""
-    target_label_names: str | None = None
+    target_label_names: _LabelNames = None
     """Names for the target's labels, if it codes them differently."""
+    target_header_line: int | None = Field(None, ge=0)
+    """Line of the target's column names, or 0 if there is none, if it differs."""
     drop_unmapped: bool = False
     """Set aside, and count, rows whose label has no name, instead of stopping."""
 

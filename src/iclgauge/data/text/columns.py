@@ -28,6 +28,10 @@ def text_column(table: Table, given: str | None, option: str, label: str | None 
     raise unclear(table, "texts", option)
 
 
+def names_texts(header: str) -> bool:
+    return folded(header) in _TEXT_HEADERS
+
+
 def label_column(table: Table, text: str) -> str | None:
     """The column headed like a label, else the only other one that can hold labels."""
     if headed := headed_label_column(table, text):

@@ -4,10 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from os import PathLike
 
 from iclgauge.data.tables import Table, read_table
 from iclgauge.data.tables.cells import counted, listed
-from iclgauge.data.text.columns import headed_label_column, label_column, text_column, unclear
+from iclgauge.data.text.columns import (
+    headed_label_column,
+    label_column,
+    names_texts,
+    text_column,
+    unclear,
+)
 from iclgauge.data.text.rows import Row
 from iclgauge.errors import InputError
 from iclgauge.settings.text import LabelSettings, parse_label_names
@@ -60,6 +67,8 @@ def read_source(source: object, settings: LabelSettings, like: TextFile | None =
 
 def read_target(target: object, settings: LabelSettings, source: TextFile) -> TextFile:
     """Read rows to be given the source's labels. Their own labels may be absent."""
+    if settings.target_header_line is not None:
+        settings = settings.model_copy(update={"header_line": settings.target_header_line})
     table = read_table(target, settings)
     label = None
     if settings.target_label is not None:
@@ -68,6 +77,11 @@ def read_target(target: object, settings: LabelSettings, source: TextFile) -> Te
         text = text_column(table, settings.target_text, "--target-text")
     elif len(table.columns) == 1:
         text = table.columns[0]
+        guessed = isinstance(target, str | PathLike) and settings.header_line is None
+        if guessed and table.has_header and text != settings.text and not names_texts(text):
+            table.notes.append(
+                f"{text!r} was read as the header. If it is a text, give --target-header-line 0."
+            )
     else:
         text = text_column(table, settings.text, "--target-text", label)
     label = label or _label_like(source, table, text, settings)

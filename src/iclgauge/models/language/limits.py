@@ -6,6 +6,7 @@ _UNSTATED_LENGTH = 2048
 _LENGTHS = ("max_position_embeddings", "n_positions", "max_seq_len", "context_length", "n_ctx")
 _WINDOWS = (
     "sliding_window",
+    "sliding_window_size",
     "window_size",
     "attention_window_size",
     "attention_chunk_size",
