@@ -19,7 +19,8 @@ from iclgauge.training.study import Study
 Change = Literal["remove", "replace"]
 
 TRUSTED_AGREEMENT = 0.8
-_FEWEST_TO_TRUST = 6
+# A screen that knows nothing reaches the trusted agreement on 6 random samples 3% of the time.
+_FEWEST_RANDOM = 6
 _PROBES = 512
 _LISTED = 10
 
@@ -41,13 +42,12 @@ def why_unscreenable(network: Network[E]) -> str | None:
 
 def screen(study: Study[E], probes: E, change: Change) -> Floats:
     """The first-order change in the probes' risk from removing or replacing each sample."""
-    effects = sample_effects(
+    return sample_effects(
         study.trainer,
         study.replica,
         lambda theta: _risk_gradient(study.network.trained(theta), probes),
         study.replacements if change == "replace" else None,
     )
-    return effects.of_removal if effects.of_replacement is None else effects.of_replacement
 
 
 def exact_effects(study: Study[E], probes: E, change: Change, samples: Ints) -> Floats:
@@ -68,24 +68,32 @@ def exact_effects(study: Study[E], probes: E, change: Change, samples: Ints) -> 
 
 
 def measure_influence(study: Study[E], validation: E, change: Change, confirm: int) -> Screened:
-    """Screen every sample, then retrain for `confirm` of them: half extreme, half random."""
+    """Screen every sample, then retrain for `confirm` of them: the extremes and a random few."""
     probes = validation.at_most(_PROBES)
-    # An adjoint that overflowed ranks nothing, and zeros then fail the agreement check.
-    effects = np.nan_to_num(screen(study, probes, change), nan=0, posinf=0, neginf=0)
+    effects = screen(study, probes, change)
+    if not np.isfinite(effects).all():
+        # An adjoint that overflowed ranks nothing, and zeros then fail the agreement check.
+        effects = np.zeros_like(effects)
 
     order = np.argsort(effects, kind="stable")
-    each_end = min(confirm, len(order)) // 4
+    confirm = min(confirm, len(order))
+    each_end = max(0, min(confirm // 4, (confirm - _FEWEST_RANDOM) // 2))
     extreme = np.concatenate([order[:each_end], order[len(order) - each_end :]])
     rest = np.random.default_rng([study.replica.seed, 3]).permutation(np.setdiff1d(order, extreme))
-    # Samples that were never drawn agree with the screen trivially, so they go last.
+    # Samples that were never drawn agree trivially, so they go last and do not count.
     rest = rest[np.argsort(effects[rest] == 0, kind="stable")]
     random = rest[: confirm - len(extreme)]
     checked = np.concatenate([extreme, random])
     exact = exact_effects(study, probes, change, checked)
 
-    agreement = rank_agreement(effects[checked], exact)
-    agreement_random = rank_agreement(effects[random], exact[len(extreme) :])
-    trusted = len(checked) >= _FEWEST_TO_TRUST and (agreement or 0) >= TRUSTED_AGREEMENT
+    drawn = effects[checked] != 0
+    drawn_at_random = drawn & np.isin(checked, random)
+    agreement, agreement_random = (
+        rank_agreement(effects[checked][among], exact[among]) for among in (drawn, drawn_at_random)
+    )
+    # The extremes are easy to get right and dominate a correlation, so the rest must agree too.
+    weakest = min(agreement or 0, agreement_random or 0)
+    trusted = drawn_at_random.sum() >= _FEWEST_RANDOM and weakest >= TRUSTED_AGREEMENT
     known = dict(zip(checked.tolist(), exact.tolist(), strict=True))
 
     def described(samples: Ints) -> list[SampleEffect]:

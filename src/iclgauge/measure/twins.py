@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import gammaincinv, stdtrit
 from torch import Tensor
 
 from iclgauge.arrays import Floats
@@ -110,6 +110,11 @@ def largest_mean(changes: Floats) -> Interval:
     errors = changes.std(axis=-1, ddof=1) / math.sqrt(seeds)
     low = (means - stdtrit(seeds - 1, 1 - 0.025 / means.size) * errors).max()
     high = (means + stdtrit(seeds - 1, 0.975) * errors).max()
+    # Changes are skewed, so seeds that understate a mean understate its error too. The upper end
+    # also allows for a gamma law with the relative error that the entries have on average.
+    if errors.any():
+        shape = 1 / np.square(errors[means > 0] / means[means > 0]).mean()
+        high = max(high, means.max() * shape / gammaincinv(shape, 0.025))
     return Interval(mean=means.max(), low=max(low, 0.0), high=high)
 
 

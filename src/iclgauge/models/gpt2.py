@@ -1,35 +1,23 @@
 """GPT-2 with a linear read-in and read-out, computed for many replicas at once."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from iclgauge.arrays import Floats
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.errors import InputError
-from iclgauge.models import stacked_ops as ops
-from iclgauge.models.layout import Layout, Weights
-from iclgauge.models.network import SCORING, NumericNetwork, Pass
+from iclgauge.models.layout import Layout
+from iclgauge.models.network import SCORING, NumericNetwork, Pass, TrainedForecaster
+from iclgauge.models.stacked_ops import Cache, Dropout, Operations
+from iclgauge.models.taped_ops import Taped
 from iclgauge.models.tokens import lagged
 
-
-@dataclass
-class _Cache:
-    """Keys and values of the tokens seen so far, by layer, with room for `capacity`."""
-
-    capacity: int
-    length: int = 0
-    layers: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
-
-    def extend(self, layer: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        if layer not in self.layers:
-            shape = (*key.shape[:2], self.capacity, key.shape[3])
-            self.layers[layer] = key.new_empty(shape), key.new_empty(shape)
-        keys, values = self.layers[layer]
-        end = self.length + key.shape[2]
-        keys[:, :, self.length : end] = key
-        values[:, :, self.length : end] = value
-        return keys[:, :, :end], values[:, :, :end]
+# A cached step computes one token per episode, so it needs many episodes to hide call overhead.
+_ROLLED_OUT_AT_ONCE = 2**24
 
 
 class GPT2(NumericNetwork):
@@ -111,67 +99,94 @@ class GPT2(NumericNetwork):
     def predict(
         self, theta: Tensor, values: Tensor, prompt_len: int, how: Pass = SCORING
     ) -> Tensor:
-        weights, seen = self.layout.split(theta), values[:, :, :-1]
-        hidden = self._hidden(weights, seen, values.shape[2] - prompt_len, how)
-        return self._read_out(weights, hidden, seen[:, :, prompt_len - 1 :])
+        outputs = values.shape[2] - prompt_len
+        return self._successors(self._operations(theta, how), values[:, :, :-1], outputs)
 
     def features(self, theta: Tensor, values: Tensor, prompt_len: int) -> Tensor:
         outputs = values.shape[2] - prompt_len
-        hidden = self._hidden(self.layout.split(theta), values[:, :, :-1], outputs, SCORING)
-        return hidden.unflatten(1, (-1, outputs))
+        return self._hidden(self._operations(theta, SCORING), values[:, :, :-1], outputs)
 
     def roll_out(self, theta: Tensor, prompts: Tensor, steps: int) -> Tensor:
-        weights, values = self.layout.split(theta), prompts
-        cache = _Cache(prompts.shape[2] - self.skip + steps - 1)
+        run, values = self._operations(theta, SCORING), prompts
+        run.cache = Cache(prompts.shape[2] - self.skip + steps - 1)
         for _ in range(steps):
-            hidden = self._hidden(weights, values, 1, SCORING, cache)
-            values = torch.cat([values, self._read_out(weights, hidden, values[:, :, -1:])], dim=2)
+            values = torch.cat([values, self._successors(run, values, 1)], dim=2)
         return values[:, :, prompts.shape[2] :]
 
-    def _read_out(self, weights: Weights, hidden: Tensor, latest: Tensor) -> Tensor:
-        output = ops.linear(hidden, *_pair(weights, "read_out")).view(latest.shape)
-        return output + latest if self.predicts_change else output
+    def trained(self, theta: Tensor) -> TrainedForecaster:
+        return _CachedForecaster(self, theta)
 
-    def _hidden(
-        self, weights: Weights, values: Tensor, outputs: int, how: Pass, cache: _Cache | None = None
-    ) -> Tensor:
-        """Final states [replica, episode * outputs, width] of the last `outputs` tokens."""
-        past = cache.length if cache else 0
+    def losses_and_gradient(
+        self,
+        theta: Tensor,
+        batch: Tensor,
+        episodes: NumericEpisodes,
+        coefficients: Tensor,
+        dropout_seeds: Sequence[int] | None,
+    ) -> tuple[Tensor, Tensor]:
+        """[replica, episode] mean losses, and the gradient of their sum with `coefficients`.
+
+        It equals autograd on `losses`, and is quicker on a CPU.
+        """
+        gradient = theta.new_empty(theta.shape)
+        masks = Dropout(self.dropout, dropout_seeds, theta.device)
+        factor = episodes.loss_factor / episodes.horizon
+        with torch.inference_mode():
+            run = Taped(self.layout.split(theta), self.layout.split(gradient), self.heads, masks)
+            predicted = self._successors(run, batch[:, :, :-1], episodes.horizon)
+            errors = predicted - batch[:, :, episodes.prompt_len :]
+            run.pull_back(errors * (2 * factor * coefficients)[:, :, None, None])
+        return errors.square().sum(dim=(2, 3)) * factor, gradient
+
+    def _operations(self, theta: Tensor, how: Pass) -> Operations:
+        masks = Dropout(self.dropout, how.dropout_seeds, theta.device)
+        return Operations(self.layout.split(theta), self.heads, masks, not how.twice_differentiable)
+
+    def _successors(self, run: Operations, values: Tensor, outputs: int) -> Tensor:
+        """The predicted successors of the last `outputs` values."""
+        output = run.linear("read_out", self._hidden(run, values, outputs))
+        return output + values[:, :, -outputs:] if self.predicts_change else output
+
+    def _hidden(self, run: Operations, values: Tensor, outputs: int) -> Tensor:
+        """Final states [replica, episode, output, width] of the last `outputs` tokens."""
+        past = run.cache.length if run.cache else 0
         tokens = lagged(values, self.lags, self.skip + past)
-        replicas, episodes, length, _ = tokens.shape
+        length = tokens.shape[2]
         if past + length > self.positions:
             raise InputError(
                 f"The model holds {self.positions} tokens, but these episodes need "
                 f"{past + length}. Use the --context and --horizon that it was trained with."
             )
-        drop = ops.Dropout(self.dropout, how.dropout_seeds, values.device)
-        shape = (replicas, episodes, length, self.width)
-
-        rows = ops.linear(tokens.flatten(1, 2), *_pair(weights, "read_in")).view(shape)
-        rows = drop((rows + weights["wpe.weight"][:, None, past : past + length]).flatten(1, 2))
+        rows = run.dropout(run.embed(tokens, past))
         for layer in range(self.layers):
-            block = f"h.{layer}"
-            normed = ops.layer_norm(rows, *_pair(weights, f"{block}.ln_1"))
-            mixed = ops.linear(normed, *_pair(weights, f"{block}.attn.c_attn"))
-            by_head = mixed.view(replicas * episodes, length, 3, self.heads, -1)
-            query, key, value = (part.transpose(1, 2) for part in by_head.unbind(2))
-            if cache:
-                key, value = cache.extend(layer, key, value)
-            if layer == self.layers - 1 and outputs < length:
-                # Nothing reads the last block's result at the other positions.
-                query = query[:, :, -outputs:]
-                rows = rows.view(shape)[:, :, -outputs:].flatten(1, 2)
-            read = ops.attend(query, key, value, fused=not how.twice_differentiable)
-            read = read.transpose(1, 2).reshape(rows.shape)
-            rows = rows + drop(ops.linear(read, *_pair(weights, f"{block}.attn.c_proj")))
-
-            normed = ops.layer_norm(rows, *_pair(weights, f"{block}.ln_2"))
-            inner = ops.gelu(ops.linear(normed, *_pair(weights, f"{block}.mlp.c_fc")))
-            rows = rows + drop(ops.linear(inner, *_pair(weights, f"{block}.mlp.c_proj")))
-        if cache:
-            cache.length += length
-        return ops.layer_norm(rows, *_pair(weights, "ln_f"))
+            # Nothing reads the last block's result at the other positions.
+            asked = outputs if layer == self.layers - 1 else length
+            rows = run.residual(rows, partial(_attention, run, f"h.{layer}", asked))
+            rows = run.residual(rows, partial(_feed_forward, run, f"h.{layer}"))
+        if run.cache:
+            run.cache.length += length
+        return run.norm("ln_f", rows)
 
 
-def _pair(weights: Weights, name: str) -> tuple[Tensor, Tensor]:
-    return weights[f"{name}.weight"], weights[f"{name}.bias"]
+class _CachedForecaster(TrainedForecaster):
+    @torch.inference_mode()
+    def forecast(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
+        if not rollout:
+            return super().forecast(episodes)
+        size = max(1, _ROLLED_OUT_AT_ONCE // self.network.working_size(episodes))
+        prompts = self.network.encode(episodes, self.theta)[None, :, : episodes.prompt_len]
+        parts = (
+            self.network.roll_out(self.theta[None], part, episodes.horizon)
+            for part in prompts.split(size, dim=1)
+        )
+        return np.concatenate([part[0].cpu().numpy() for part in parts])
+
+
+def _attention(run: Operations, block: str, asked: int, rows: Tensor) -> Tensor:
+    mixed = run.linear(f"{block}.attn.c_attn", run.norm(f"{block}.ln_1", rows))
+    return run.linear(f"{block}.attn.c_proj", run.attend(block, mixed, asked))
+
+
+def _feed_forward(run: Operations, block: str, rows: Tensor) -> Tensor:
+    inner = run.linear(f"{block}.mlp.c_fc", run.norm(f"{block}.ln_2", rows))
+    return run.linear(f"{block}.mlp.c_proj", run.gelu(inner))

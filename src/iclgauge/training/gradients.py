@@ -1,22 +1,36 @@
 """The loop's back ends: batch gradients for stacked replicas, or for one replica at a time."""
 
 from collections.abc import Callable, Sequence
-from typing import Generic
+from typing import Generic, NamedTuple
 
 import torch
 from torch import Tensor
 
+from iclgauge.models.gpt2 import GPT2
 from iclgauge.models.network import E, Network, Pass
+from iclgauge.training.graphs import Replayed
 from iclgauge.training.hardware import Hardware
 
 # Activations per pass. On a CPU, larger passes fall out of the cache and run slower.
-_PASS_SIZE = {"cpu": 2**21, "cuda": 2**28, "mps": 2**26}
+_PASS_SIZE = {"cpu": 2**22, "cuda": 2**28, "mps": 2**26}
 
-GradientFunction = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
+
+class Batches(NamedTuple):
+    """What each replica trains on in one step."""
+
+    samples: Tensor
+    """[replica, slot] positions in the pool."""
+    coefficients: Tensor
+    """[replica, slot] shares of the step's loss."""
+    dropout_seeds: Sequence[int] | None = None
+
+    def of(self, rows: slice) -> "Batches":
+        seeds = self.dropout_seeds
+        return Batches(self.samples[rows], self.coefficients[rows], seeds and seeds[rows])
 
 
 class Gradients(Generic[E]):
-    """Computes weighted batch losses and their gradients on one pool of episodes."""
+    """Computes batch losses and their gradients on one pool of episodes."""
 
     def __init__(self, network: Network[E], pool: E, batch_size: int, hardware: Hardware) -> None:
         self.network, self.pool, self.hardware = network, pool, hardware
@@ -24,60 +38,40 @@ class Gradients(Generic[E]):
         self.encoded = network.encode(pool, self.like)
         fitting = _PASS_SIZE[hardware.device] // (batch_size * network.working_size(pool))
         self.replicas_per_pass = max(1, fitting) if network.stacks else 1
-        # A captured graph replays fixed kernels, which rules out fresh dropout masks.
-        self._captures = hardware.device == "cuda" and network.stacks and not network.has_dropout
-        self._graphs: dict[int, GradientFunction] = {}
+        small = network.stacks and fitting > 0
+        self.suits_workers = small and hardware.device == "cpu"
 
-    def sample_losses(self, theta: Tensor, index: Tensor, how: Pass) -> Tensor:
-        """[replica, sample] losses of the episodes at `index`."""
+        self.by_hand: Callable[..., tuple[Tensor, Tensor]] | None = None
+        if isinstance(network, GPT2) and hardware.device == "cpu" and not hardware.bf16:
+            self.by_hand = network.losses_and_gradient
+        # A graph replays fixed kernels, which rules out dropout's freshly seeded generators.
+        captures = small and hardware.device == "cuda" and not network.has_dropout
+        self._replayed = Replayed(self._by_autograd) if captures else None
+
+    def __call__(self, theta: Tensor, batches: Batches) -> tuple[Tensor, Tensor]:
+        """[replica, slot] losses and each replica's gradient, valid until the next call."""
+        samples, coefficients, seeds = batches
+        if self.by_hand:
+            return self.by_hand(theta, self.encoded[samples], self.pool, coefficients, seeds)
+        if self._replayed:
+            return self._replayed(theta, samples, coefficients)
+        return self._by_autograd(theta, samples, coefficients, seeds)
+
+    def sample_losses(self, theta: Tensor, samples: Tensor, how: Pass) -> Tensor:
+        """[replica, slot] losses of the pool's episodes at `samples`."""
         with self.hardware.precision():
-            losses = self.network.losses(theta, self.encoded[index], self.pool, how)
+            losses = self.network.losses(theta, self.encoded[samples], self.pool, how)
         return losses.to(theta.dtype).mean(dim=-1)
 
-    def __call__(
-        self, theta: Tensor, index: Tensor, coefficients: Tensor, seeds: Sequence[int] | None
-    ) -> tuple[Tensor, Tensor]:
-        """Each replica's loss and gradient, valid until the next call."""
-        if not self._captures:
-            return self._compute(theta, index, coefficients, seeds)
-        # Rounding the count up keeps the graphs few while twins join one by one.
-        count = len(theta)
-        room = 1 << (count - 1).bit_length()
-        rows = torch.arange(room, device=theta.device).clamp(max=count - 1)
-        inputs = theta[rows], index[rows], coefficients[rows]
-        if room not in self._graphs:
-            self._graphs[room] = _captured(self._compute, *inputs)
-        loss, gradient = self._graphs[room](*inputs)
-        return loss[:count], gradient[:count]
-
-    def _compute(
-        self, theta: Tensor, index: Tensor, coefficients: Tensor, seeds: Sequence[int] | None = None
+    @torch.enable_grad()
+    def _by_autograd(
+        self,
+        theta: Tensor,
+        samples: Tensor,
+        coefficients: Tensor,
+        seeds: Sequence[int] | None = None,
     ) -> tuple[Tensor, Tensor]:
         theta = theta.detach().requires_grad_()
-        with torch.enable_grad():
-            loss = (self.sample_losses(theta, index, Pass(seeds)) * coefficients).sum(dim=1)
-            (gradient,) = torch.autograd.grad(loss.sum(), theta)
-        return loss.detach(), gradient
-
-
-def _captured(compute: GradientFunction, *examples: Tensor) -> GradientFunction:
-    """Record `compute` as one CUDA graph: small models spend their time launching kernels."""
-    inputs = [example.clone() for example in examples]
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        # Libraries allocate their workspaces on first use, which must precede the capture.
-        for _ in range(3):
-            compute(*inputs)
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        outputs = compute(*inputs)
-
-    def replay(*fresh: Tensor) -> tuple[Tensor, Tensor]:
-        for fixed, value in zip(inputs, fresh, strict=True):
-            fixed.copy_(value)
-        graph.replay()
-        return outputs
-
-    return replay
+        losses = self.sample_losses(theta, samples, Pass(seeds))
+        (gradient,) = torch.autograd.grad((losses * coefficients).sum(), theta)
+        return losses.detach(), gradient

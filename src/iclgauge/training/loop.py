@@ -12,11 +12,12 @@ from iclgauge import progress
 from iclgauge.errors import DivergenceError
 from iclgauge.models.network import E, Network
 from iclgauge.training import optimisers
-from iclgauge.training.gradients import Gradients
+from iclgauge.training.gradients import Batches, Gradients
 from iclgauge.training.hardware import CPU, Hardware
 from iclgauge.training.optimisers import State
 from iclgauge.training.recipe import Recipe, Replica
 from iclgauge.training.sampling import Sampler, dropout_seed, with_swaps
+from iclgauge.training.workers import ALONE, Workers, workers
 
 Observer = Callable[[int, int, Tensor], None]
 """Called with a step, a replica's position in the list, and its [parameter] values then."""
@@ -84,9 +85,10 @@ class Trainer(Generic[E]):
         groups = list(self._groups(replicas))
         steps = self.recipe.steps
         work = sum(steps + 1 - lane.start for lanes in groups for lane in lanes)
-        with progress.task(label, work) as advance:
+        together = self.gradients.suits_workers and len(replicas) > 1
+        with progress.task(label, work) as advance, workers(wanted=together) as team:
             for lanes in groups:
-                for step, state, active in self._run(lanes):
+                for step, state, active in self._run(lanes, team):
                     advance(active if step else 0)
                     if step not in at:
                         continue
@@ -103,14 +105,13 @@ class Trainer(Generic[E]):
         theta = torch.stack([starts[seed] for seed in seeds]).to(self.gradients.like)
         return optimisers.initial_state(self.network.project(theta), self.recipe)
 
-    def batches(self, lanes: Sequence[Lane], step: int) -> tuple[Tensor, Tensor, list[int] | None]:
-        """[replica, sample] pool indices and loss coefficients, and the dropout seeds."""
+    def batches(self, lanes: Sequence[Lane], step: int) -> Batches:
         drawn = {sampler: sampler.batch(step) for sampler in {lane.sampler for lane in lanes}}
         index, coefficients = zip(
             *(with_swaps(*drawn[lane.sampler], lane.replica) for lane in lanes), strict=True
         )
         like = self.gradients.like
-        return (
+        return Batches(
             torch.from_numpy(np.stack(index)).to(like.device),
             torch.from_numpy(np.stack(coefficients)).to(like.dtype).to(like.device),
             [dropout_seed(lane.replica.seed, step) for lane in lanes]
@@ -118,24 +119,21 @@ class Trainer(Generic[E]):
             else None,
         )
 
-    def step(self, state: State, lanes: Sequence[Lane], step: int) -> Tensor:
+    def step(self, state: State, lanes: Sequence[Lane], step: int, team: Workers = ALONE) -> Tensor:
         """Advance the first len(lanes) rows of `state` in place; returns their batch losses."""
-        index, coefficients, seeds = self.batches(lanes, step)
-        passes = -(-len(lanes) // self.gradients.replicas_per_pass)
-        losses = []
-        for k in range(passes):
-            rows = slice(k * len(lanes) // passes, (k + 1) * len(lanes) // passes)
-            before = tuple(part[rows] for part in state)
-            loss, gradient = self.gradients(
-                before[0], index[rows], coefficients[rows], seeds and seeds[rows]
-            )
-            theta, *moments = optimisers.update(before, gradient, self.recipe, step)
-            for old, new in zip(before, (self.network.project(theta), *moments), strict=True):
-                old.copy_(new)
-            losses.append(loss.clone())
-        return torch.cat(losses)
+        batches = self.batches(lanes, step)
 
-    def _run(self, lanes: Sequence[Lane]) -> Iterator[tuple[int, State, int]]:
+        def advance(rows: slice) -> Tensor:
+            part, batch = tuple(whole[rows] for whole in state), batches.of(rows)
+            losses, gradient = self.gradients(part[0], batch)
+            optimisers.update(part, gradient, self.recipe, step)
+            if self.network.projects:
+                part[0].copy_(self.network.project(part[0]))
+            return (losses * batch.coefficients).sum(dim=1)
+
+        return team.in_passes(advance, len(lanes), self.gradients.replicas_per_pass)
+
+    def _run(self, lanes: Sequence[Lane], team: Workers) -> Iterator[tuple[int, State, int]]:
         """After each step: the state, and how many of its rows have started."""
         state = self.initial_state([lane.replica.seed for lane in lanes])
         active = sum(lane.original is None for lane in lanes)
@@ -146,9 +144,9 @@ class Trainer(Generic[E]):
                 for part in state:
                     part[active] = part[lanes[active].original]
                 active += 1
-            loss = float(self.step(state, lanes[:active], step).max())
+            loss = float(self.step(state, lanes[:active], step, team).max())
             first_loss = max(loss, 1.0) if step == 1 else first_loss
-            broken = step == self.recipe.steps and not state[0].isfinite().all()
+            broken = step == self.recipe.steps and not state[0].sum().isfinite()
             if broken or not loss < _RUNAWAY * first_loss:
                 raise DivergenceError(_divergence_advice(self.recipe, step, loss))
             yield step, state, active
@@ -188,13 +186,18 @@ class Trainer(Generic[E]):
         never = self.recipe.steps + 1
 
         def start(replica: Replica) -> int:
-            changed = [sample for sample, other in replica.swaps.items() if other != sample]
+            changed = [i for i, other in replica.swaps.items() if not self._same(i, other)]
             return min((draws.get(sample, never) for sample in changed), default=never)
 
         branches = sorted((start(replicas[p]), p) for p in positions if p != listed)
         for k in range(0, max(len(branches), 1), room - 1):
             original = Lane(Replica(seed=first.seed), sampler, position=None if k else listed)
             yield original, branches[k : k + room - 1]
+
+    def _same(self, sample: int, other: int | None) -> bool:
+        """Such a twin never branches. If it did, rounding alone could part it from its original."""
+        encoded = self.gradients.encoded
+        return other is not None and torch.equal(encoded[sample], encoded[other])
 
 
 def _divergence_advice(recipe: Recipe, step: int, loss: float) -> str:

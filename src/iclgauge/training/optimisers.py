@@ -1,4 +1,4 @@
-"""Optimiser steps as pure functions of stacked state, so that they can be differentiated."""
+"""Optimiser steps on stacked state."""
 
 import torch
 from torch import Tensor
@@ -18,20 +18,23 @@ def initial_state(theta: Tensor, recipe: Recipe) -> State:
     return theta, torch.zeros_like(theta), torch.zeros_like(theta)
 
 
-def update(state: State, gradient: Tensor, recipe: Recipe, step: int) -> State:
-    """The state after step `step`, counted from 1."""
+def update(state: State, gradient: Tensor, recipe: Recipe, step: int) -> None:
+    """Take step `step`, counted from 1, in place. Autograd can differentiate it on a copy."""
     lr = recipe.step_size(step)
+    shrink = gradient.new_ones(())
     if recipe.clip is not None:
         norm = torch.linalg.vector_norm(gradient, dim=1, keepdim=True)
-        gradient = gradient * (recipe.clip / norm.clamp(min=recipe.clip))
+        shrink = recipe.clip / norm.clamp(min=recipe.clip)
     if recipe.optimizer == "sgd":
-        return (state[0].add(gradient, alpha=-lr),)
+        state[0].addcmul_(gradient, shrink, value=-lr)
+        return
 
     theta, mean, square = state
-    mean = mean.lerp(gradient, 1 - BETAS[0])
-    square = square.lerp(gradient.square(), 1 - BETAS[1])
+    gradient = gradient * shrink
+    mean.lerp_(gradient, 1 - BETAS[0])
+    square.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
     correction = (1 - BETAS[1] ** step) ** 0.5
     # The floor keeps the root's derivative finite for parameters that get no gradient.
-    spread = square.clamp(min=1e-30).sqrt() + EPSILON * correction
+    spread = square.clamp(min=1e-30).sqrt_() + EPSILON * correction
     rate = lr * correction / (1 - BETAS[0] ** step)
-    return (theta * (1 - lr * recipe.weight_decay)).addcdiv(mean, spread, value=-rate), mean, square
+    theta.mul_(1 - lr * recipe.weight_decay).addcdiv_(mean, spread, value=-rate)

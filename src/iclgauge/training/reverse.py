@@ -2,29 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from iclgauge import progress
 from iclgauge.arrays import Floats, Ints
-from iclgauge.models.network import E, Pass
+from iclgauge.models.network import E
 from iclgauge.training import optimisers
 from iclgauge.training.loop import Lane, Trainer
 from iclgauge.training.optimisers import State
-from iclgauge.training.recipe import Replica
+from iclgauge.training.recipe import Recipe, Replica
 from iclgauge.training.sampling import Sampler
-
-
-@dataclass(frozen=True)
-class FirstOrderEffects:
-    """How a function of the final parameters changes, to first order, for each sample."""
-
-    of_removal: Floats
-    of_replacement: Floats | None
+from iclgauge.training.second_order import along, slopes_along
 
 
 def sample_effects(
@@ -32,16 +23,18 @@ def sample_effects(
     replica: Replica,
     final_gradient: Callable[[Tensor], Tensor],
     replacements: Ints | None = None,
-) -> FirstOrderEffects:
-    """Differentiate a function of the trained parameters in every sample's share of the loss.
+) -> Floats:
+    """How a function of the trained parameters changes, to first order, without each sample.
 
     Args:
         final_gradient: The function's gradient at given [parameter] values.
-        replacements: For each sample, the pool episode that would replace it.
+        replacements: For each sample, a pool episode that takes its place.
     """
     lanes = [Lane(replica, Sampler(replica, trainer.samples, trainer.recipe))]
-    removal, insertion = np.zeros((2, lanes[0].sampler.samples))
-    steps = trainer.recipe.steps
+    effects = np.zeros(lanes[0].sampler.samples)
+    steps, gradients = trainer.recipe.steps, trainer.gradients
+    if not steps:
+        return effects
 
     def advance(state: State, step: int) -> None:
         trainer.step(state, lanes, step)
@@ -56,33 +49,35 @@ def sample_effects(
                 advance(final, step)
                 adjoint = (final_gradient(final[0][0])[None], *map(torch.zeros_like, final[1:]))
 
-            index, coefficients, seeds = trainer.batches(lanes, step)
-            how = Pass(seeds, twice_differentiable=True)
-            leaves = tuple(part.detach().requires_grad_() for part in state)
-            shares = torch.ones_like(coefficients, requires_grad=True)
-            with torch.enable_grad():
-                losses = trainer.gradients.sample_losses(leaves[0], index, how)
-                loss = (losses * coefficients * shares).sum()
-                (gradient,) = torch.autograd.grad(loss, leaves[0], create_graph=True)
-                after = optimisers.update(leaves, gradient, trainer.recipe, step)
-                by_share, by_gradient, *by_state = torch.autograd.grad(
-                    after, (shares, gradient, *leaves), adjoint
-                )
-            adjoint = tuple(by_state)
-            drawn = index[0].cpu().numpy()
-            np.subtract.at(removal, drawn, by_share[0].cpu().numpy())
+            theta, batch = state[0], trainer.batches(lanes, step)
+            _, gradient = gradients(theta, batch)
+            by_gradient, by_theta, *by_moments = _through_update(
+                state, gradient, trainer.recipe, step, adjoint
+            )
+            # A sample acts through its gradient, and so through its loss's slope along the
+            # adjoint of the batch gradient.
+            slopes, curvature = along(gradients, theta, batch, by_gradient)
+            adjoint = (by_theta + curvature, *by_moments)
 
+            drawn, change = batch.samples[0].cpu().numpy(), -slopes
             if replacements is not None:
-                # An inserted sample adds its gradient, so it acts through its loss's slope
-                # along the adjoint of the batch gradient.
-                inserted = torch.from_numpy(replacements[drawn]).to(index.device)[None]
-                with torch.no_grad(), forward_ad.dual_level():
-                    dual = forward_ad.make_dual(state[0], by_gradient)
-                    losses = trainer.gradients.sample_losses(dual, inserted, how)
-                    slopes = forward_ad.unpack_dual(losses).tangent
-                np.add.at(insertion, drawn, (slopes * coefficients)[0].cpu().numpy())
+                inserted = torch.from_numpy(replacements[drawn]).to(theta.device)[None]
+                swapped = batch._replace(samples=inserted)
+                change += slopes_along(gradients, theta, swapped, by_gradient)
+            np.add.at(effects, drawn, (change * batch.coefficients)[0].cpu().numpy())
             done(1)
-    return FirstOrderEffects(removal, None if replacements is None else removal + insertion)
+    return effects
+
+
+@torch.enable_grad()
+def _through_update(
+    state: State, gradient: Tensor, recipe: Recipe, step: int, adjoint: State
+) -> State:
+    """Carry the adjoint of the state after a step back to the gradient and the state before it."""
+    leaves = tuple(part.detach().requires_grad_() for part in (gradient, *state))
+    after = _copy(leaves[1:])
+    optimisers.update(after, leaves[0], recipe, step)
+    return torch.autograd.grad(after, leaves, adjoint)
 
 
 def _backwards(

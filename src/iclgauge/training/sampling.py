@@ -72,7 +72,7 @@ def _checked(weights: Floats) -> Floats:
     if (
         weights.ndim != 1
         or not np.isfinite(weights).all()
-        or weights.min() < 0
+        or (weights < 0).any()
         or not weights.any()
     ):
         raise InputError("Sample weights must be finite, non-negative and not all zero.")

@@ -1,0 +1,142 @@
+"""Time training, twins and rollouts against Hugging Face's GPT-2, and the screen."""
+
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+import torch
+from workloads import median_seconds, paper_study, parser_for, print_table, scaled_windows
+
+from iclgauge.measure.influence import screen
+from iclgauge.models.gpt2 import GPT2
+from iclgauge.training.recipe import Replica
+
+PEER_MODELS = 2
+
+
+def peer_training(study):
+    import peer  # Late, so that the memory row's process does not load transformers.
+
+    net, values = study.network, torch.tensor(study.train.values, dtype=torch.float32)
+    model = peer.Peer(study.train.dim, net.positions, net.width, net.layers, net.heads)
+    peer.train(model, values, study.train.prompt_len, study.recipe)
+
+
+def our_training(study, replicas=None):
+    """From a fresh trainer, so that set-up is timed as it is for the peer."""
+    replace(study).trainer.train(replicas or [study.replica])
+
+
+def described(study):
+    net = study.network
+    return (
+        f"{net.width}/{net.layers}/{net.heads}, batch {study.recipe.batch_size}, "
+        f"N_c {study.train.horizon}, N {len(study.train)}, {study.recipe.steps} steps"
+    )
+
+
+def warm_up(study):
+    peer_training(study.with_steps(2))
+    our_training(study.with_steps(2))
+
+
+def twins(count, size, target, repeats, **task):
+    study, _ = paper_study(size, **task)
+    replaced = np.random.default_rng(0).choice(len(study.train), count, replace=False)
+    replicas = [Replica(), *(Replica(swaps={i: study.replacements[i]}) for i in replaced)]
+    warm_up(study)
+    ours, theirs = median_seconds(
+        [
+            lambda: our_training(study, replicas),
+            lambda: [peer_training(study) for _ in range(PEER_MODELS)],
+        ],
+        repeats,
+    )
+    theirs *= len(replicas) / PEER_MODELS
+    work = f"{count} twins and their original, {described(study)}"
+    yield work, f"{ours:.1f} s", f"{theirs:.0f} s", f"{theirs / ours:.1f} x", target
+
+
+def one_model(repeats):
+    study, _ = paper_study((256, 12, 8), batch=40, horizon=9, samples=1600, steps=10)
+    square = torch.randn(2048, 2048)
+    warm_up(study)
+    ours, theirs, products = median_seconds(
+        [
+            lambda: our_training(study),
+            lambda: peer_training(study),
+            lambda: [square @ square for _ in range(3)],
+        ],
+        repeats,
+    )
+    # The blocks' linear maps as we compute them: 6 operations per weight and token.
+    net = study.network
+    per_episode = (12 * net.layers - 9) * net.positions + 9 * study.train.horizon
+    rate = 6 * net.width**2 * per_episode * study.recipe.batch_size * study.recipe.steps / ours
+    peak = 3 * 2 * len(square) ** 3 / products
+    result = f"{theirs / ours:.2f} x; {rate / peak:.0%} of {peak / 1e9:.0f} GFLOP/s"
+    yield f"one model, {described(study)}", f"{ours:.1f} s", f"{theirs:.1f} s", result, "1 x"
+
+
+def rollout(repeats):
+    import peer
+
+    episodes = scaled_windows(np.random.default_rng(0).normal(size=(128, 120)), context=96)
+    network = GPT2(dim=1, positions=119, width=48, layers=2, heads=4)
+    learner, model = network.trained(network.initial(0)), peer.Peer(1, 119, 48, 2, 4).eval()
+    # In batches of 32, which stay in the cache.
+    prompts = torch.tensor(episodes.prompts).split(32)
+    sides = [
+        lambda: learner.forecast(episodes, rollout=True),
+        lambda: [peer.roll_out(model, part, 24) for part in prompts],
+    ]
+    median_seconds(sides, 1)
+    ours, theirs = median_seconds(sides, repeats)
+    work = "rollout of 24 steps behind 96, 48/2/4, 128 episodes"
+    yield work, f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f} x", "8 x"
+
+
+def screen_time(repeats):
+    study, validation = paper_study((32, 2, 4), batch=40, horizon=4, samples=1600)
+    screen(study.with_steps(2), validation, "replace")
+    changes = ["remove", "replace"]
+    screens = [partial(screen, study, validation, change) for change in changes]
+    training, *seconds = median_seconds([lambda: our_training(study), *screens], repeats)
+    for change, taken in zip(changes, seconds, strict=True):
+        work, result = f"screen ({change}), {described(study)}", f"{taken / training:.1f} trainings"
+        yield work, f"{taken:.1f} s", "", result, "at most 6"
+
+
+def _screen_large_model():
+    import resource
+
+    study, validation = paper_study((256, 12, 8), batch=10, horizon=2, samples=100)
+    (seconds,) = median_seconds([lambda: screen(study, validation, "remove")], 1)
+    return described(study), seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def screen_memory(_repeats):
+    """The peak resident size of a fresh process, as Linux reports it."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as child:
+        work, seconds, peak = child.submit(_screen_large_model).result()
+    yield f"screen (remove), {work}", f"{seconds:.0f} s", "", f"{peak / 1e9:.2f} GB", "under 4 GB"
+
+
+ROWS = {
+    # First, because Linux starts a child's peak at its parent's size.
+    "screen-memory": screen_memory,
+    "twins-small": partial(twins, 64, (32, 2, 4), "10 x", batch=10, horizon=2, samples=100),
+    "twins-medium": partial(twins, 16, (64, 3, 2), "4 x", batch=20, horizon=4, samples=400),
+    "one-model": one_model,
+    "rollout": rollout,
+    "screen-time": screen_time,
+}
+
+if __name__ == "__main__":
+    parser = parser_for(ROWS, __doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    rows = (row for name in options.rows for row in ROWS[name](options.repeats))
+    print_table(["Work", "iclgauge", "Peer", "Result", "Target"], rows)
