@@ -1,6 +1,7 @@
 import io
 import json
 import math
+import re
 
 import numpy as np
 import pytest
@@ -18,10 +19,9 @@ from iclgauge.theory.chain import RunFacts, bound_chain
 
 SMOOTH = {"architecture": "gpt2", "loss_max": 3, "lipschitz": 2, "smoothness": 0.5}
 SMALL = {"width": 2, "layers": 1, "heads": 1, "samples": 10**6}
-IDEAL = {
-    "data.origin": "task",
+TASK = {"data.origin": "task", "data.assumption": None}
+SERIES = {
     "data.target": None,
-    "data.assumption": None,
     "model.optimizer": "sgd",
     "model.samples": 10**6,
     "reweighting.chosen": "uniform",
@@ -33,9 +33,9 @@ def chain(run=None, **options):
 
 
 def facts(changes=None, **fields):
-    """A run that meets every hypothesis, given b_p, until something is changed."""
+    """A projected Def. 1-2 model, trained by Algorithm 1 on series unless that is changed."""
     ideal = {
-        "result": audit(IDEAL | (changes or {}), length=3),
+        "result": audit(SERIES | (changes or {}), length=3),
         "values": np.full((2, 99, 1), 0.5),
         "lr": 1.0,
         "alpha": 1.0,
@@ -94,27 +94,31 @@ def test_extremes_give_strict_json_and_print(options):
 
 OVERFITTING = {"overfitting_mean", "overfitting_seed_averaged", "overfitting", "gap"}
 CONSTANTS = {"loss_max", "lipschitz", "input_lipschitz", "rollout"}
-OF_BETA = {"beta", "overfitting_mean", "overfitting_seed_averaged"}
+OF_BETA = OVERFITTING | {"beta"}
+DEPENDENT = OVERFITTING | {"discrepancy"}
+HALVES, CAP = dict.fromkeys(WEIGHT_NORMS, 0.5), {"cap": 1}
 
 
 @pytest.mark.parametrize(
     ("run", "options", "lost"),
     [
-        (facts(), {}, set()),
-        (facts({"model.optimizer": "adamw"}), {}, set()),
-        (facts(), {"b_p": None}, CONSTANTS | OVERFITTING | {"beta"}),
-        (facts(architecture="gpt2"), {}, CONSTANTS | OVERFITTING | {"beta"}),
-        (facts(architecture=None), {"cap": 1}, CONSTANTS),
-        (facts(max_norm=None), {}, OVERFITTING | {"beta"}),
-        (facts(max_norm=1.1), {}, {"rollout"}),
-        (facts(lags=2), {}, {"rollout"}),
-        (facts(warm_start=True), {}, OF_BETA),
-        (facts(steps_chosen=True), {}, OF_BETA),
-        (facts({"reweighting.chosen": "eq5"}), {}, OVERFITTING | {"beta"}),
-        (facts({"model.optimizer": None}), {}, OVERFITTING | {"beta"}),
-        (facts({"data.origin": "series"}), {}, OVERFITTING | {"discrepancy"}),
-        (facts({"data.target": "south.csv"}), {}, {"discrepancy", "gap"}),
-        (facts({"data.target": "south.csv"}), {"epsilon": 0.1}, set()),
+        (facts(), {}, DEPENDENT),
+        (facts({"model.optimizer": "adamw"}), {}, DEPENDENT),
+        (facts(), {"b_p": None}, DEPENDENT | CONSTANTS | {"beta"}),
+        (facts(architecture="gpt2"), {}, DEPENDENT | CONSTANTS | {"beta"}),
+        (facts(max_norm=None), {}, DEPENDENT | {"beta"}),
+        (facts(max_norm=1.1), {}, DEPENDENT | {"rollout"}),
+        # Outputs and targets are small, but a token also holds a prompt value of norm up to 1.
+        (facts(lags=2, max_norm=0.5, norms=HALVES), {"b_c": 0.5}, DEPENDENT | {"rollout"}),
+        (facts(TASK), {}, OF_BETA | {"rollout"}),
+        (facts(TASK), CAP, {"rollout"}),
+        (facts(TASK, architecture=None), CAP, CONSTANTS),
+        (facts(TASK, warm_start=True), CAP, OF_BETA | {"rollout"}),
+        (facts(TASK, steps_chosen=True), CAP, OF_BETA | {"rollout"}),
+        (facts(TASK | {"reweighting.chosen": "eq5"}), CAP, OF_BETA | {"rollout"}),
+        (facts(TASK | {"model.optimizer": None}), CAP, OF_BETA | {"rollout"}),
+        (facts(TASK | {"data.target": "south"}), CAP, {"discrepancy", "gap", "rollout"}),
+        (facts(TASK | {"data.target": "south"}), CAP | {"epsilon": 0.1}, {"rollout"}),
     ],
 )
 def test_a_failed_hypothesis_withholds_just_the_bounds_that_need_it(run, options, lost):
@@ -125,11 +129,24 @@ def test_a_failed_hypothesis_withholds_just_the_bounds_that_need_it(run, options
         assert (figure.value, figure.log10, bool(figure.reason)) == (None, None, True)
 
 
-def test_norms_measured_after_training_never_bound_the_gap():
+def test_norms_measured_after_training_never_bound_the_loss_during_it():
     links = chain(facts(max_norm=None), b_p=1, cap=50).links
     assert links["loss_max"].sound.value == pytest.approx((0.9**4 + 1) ** 2)
     assert links["loss_range"].sound.value == pytest.approx(50)
-    assert links["gap"].sound.formula == "gap_single_run_sound"
+
+
+def test_gaussian_data_gets_no_gap_from_a_stated_norm():
+    result = chain(facts(TASK), b_p=1, cap=50)
+    assert result.links["loss_range"].sound.value == pytest.approx(50)
+    assert result.links["gap"].sound.formula == "gap_single_run_sound"
+    assert any("can exceed" in each and "only" in each for each in result.assumptions)
+
+
+def test_a_rollout_bound_that_the_holdout_disproves_is_withheld():
+    unprobed = facts({"theory": None}, architecture=None)
+    small, large = (chain(unprobed, input_lipschitz=K).links["rollout"] for K in (1e-9, 100))
+    assert (small.sound.value, "too small" in small.sound.reason) == (None, True)
+    assert large.sound.value > large.measured.value
 
 
 @pytest.mark.parametrize(
@@ -178,6 +195,21 @@ def test_inversions_without_a_count():
     assert enough.links["gap"].sound.value == pytest.approx(0.1, rel=1e-5)
 
 
+def test_the_samples_needed_say_which_batch_they_assume():
+    options = {"architecture": "gpt2", "cap": 1}
+    samples = chain(**options, gap=0.2).inversions["samples"]
+    assert samples.reason == "Keep --batch-size 40."
+    kept, grown = (chain(**options, samples=samples.count, batch_size=size) for size in (40, None))
+    assert kept.links["gap"].sound.value <= 0.2 < grown.links["gap"].sound.value
+
+
+@pytest.mark.parametrize("goal", [0.1, 0.12, 0.14])
+def test_a_huge_count_meets_the_gap_as_it_is_printed(goal):
+    power = re.search(r"at least 10\^(\d+\.\d)", shown(print_bounds, chain(gap=goal)))[1]
+    enough = chain(samples=f"{10 ** float(power):.6e}", batch_size=40)
+    assert 0.85 * goal < enough.links["gap"].sound.value <= goal
+
+
 def test_held_out_units():
     units = chain(risk=0.1, cap=2).inversions["units"].count
     assert betting_upper(np.zeros(units), 0.05) <= 0.05 < betting_upper(np.zeros(units - 1), 0.05)
@@ -191,6 +223,11 @@ def test_held_out_units():
         (None, {"b_q": -1}, "--b-q cannot be -1"),
         (None, {"risk": 0.1}, "needs a --cap"),
         (None, {"weight_distance": 0.1}, "needs --epsilon"),
+        (None, {"risk": 1e-320, "cap": 1e300}, "too far below"),
+        (None, {"samples": "1.25e1"}, "--samples cannot be"),
+        (facts(), {"batch_size": 2000}, "The run settles --batch-size"),
+        (facts(TASK), {"loss_max": 1e6}, "Gaussian"),
+        (facts({"theory": None}), {"loss_max": 1e-6}, "--loss-max 1e-06 is no bound"),
         (facts(), {"samples": 500}, "The run settles --samples"),
         (facts(lags=4), {"b_p": 0.9}, "--b-p 0.9 is no bound: the run already shows 1"),
         (facts(), {"lipschitz": 14}, "already shows 14.2"),

@@ -101,7 +101,7 @@ def test_beta_exceeds_theorem1(k, alpha, samples, steps, true, eq4, appendix):
     assert beta <= value("beta_recursion_printed", **run)
 
 
-def test_c8_lipschitz_functions_are_richer_than_linear_ones():
+def test_c8_lipschitz_functions_are_richer_than_theorem3_allows():
     points, q = np.eye(100), np.full(100, 0.01)
     signs = np.random.default_rng(0).choice([-1, 1], 100)
     fitted = signs / math.sqrt(2)
@@ -109,6 +109,17 @@ def test_c8_lipschitz_functions_are_richer_than_linear_ones():
     assert (np.abs(fitted[:, None] - fitted) <= distances + 1e-12).all()
     best_linear = np.linalg.norm((q * signs) @ points)
     assert (q * signs @ fitted, best_linear) == pytest.approx((0.707, 0.1), abs=1e-3)
+
+    # Lemma 3 exceeds Theorem 3 by |q - v| and 3 M sqrt(pi ln N) times the printed complexity.
+    inputs = dict.fromkeys(("loss_max", "input_lipschitz", "b_p", "prompt_len", "horizon"), 1)
+    inputs |= {"n_samples": 100, "qv_l2": 0.1, "output_radius": np.abs(fitted).max()}
+    inputs |= {"epsilon": 0, "sup_term": 0, "delta": 0.05}
+    lemma, theorem = (
+        value("disc_shift_printed", **inputs, variant=each) for each in ("lemma3", "theorem3")
+    )
+    complexity = (lemma - theorem - 0.1) / (3 * math.sqrt(math.pi * math.log(100)))
+    assert complexity == pytest.approx(4 * best_linear)
+    assert complexity < q * signs @ fitted
 
 
 def test_c9_a_mean_over_seeds_does_not_bound_one_run():

@@ -1,5 +1,6 @@
 """The chain of bounds and the measured constants, for a terminal."""
 
+import math
 from collections.abc import Iterable
 
 from rich import box
@@ -11,13 +12,12 @@ from rich.text import Text
 from iclgauge.records.bounds import BoundsResult, Figure, Inversion
 from iclgauge.records.probes import Constants
 from iclgauge.reports.wording import confidence, count, number, printable
-from iclgauge.theory.magnitude import format_log10
 
 _LAGS_SHOWN = 6
 _MARKS: dict[str | None, str] = {"invalid": " !", "unproved": " ?"}
 _VACUOUS = (
-    "A vacuous bound is no better than the loss's whole range, or than the worst loss of a "
-    "prediction within the targets' norm."
+    "A vacuous bound is no better than the M behind it, or than the worst loss of a prediction "
+    "within the targets' norm."
 )
 _WITH_INTERVALS = {
     "discrepancy": "Discrepancy",
@@ -73,8 +73,10 @@ def print_bounds(result: BoundsResult, console: Console) -> None:
     _print_inversions(result, console)
     level = confidence(result.delta)
     holds = f"Sound bounds on overfitting and the gap each hold with probability {level}."
+    overfitting = result.links["overfitting"].sound
+    shown = overfitting is not None and overfitting.applies
     _print_section("Sound figures assume", result.assumptions, console)
-    _print_section("Notes", [holds, *result.notes], console)
+    _print_section("Notes", [*[holds] * shown, *result.notes], console)
 
 
 def _print_inversions(result: BoundsResult, console: Console) -> None:
@@ -93,7 +95,9 @@ def _answer(inversion: Inversion) -> str:
     if inversion.count is not None:
         words += f" {inversion.count:,}"
     elif inversion.log10 is not None:
-        words += f" about {format_log10(inversion.log10)}"
+        # Rounded to the side on which the goal is still met.
+        rounding = math.ceil if inversion.answer == "at least" else math.floor
+        words += f" 10^{rounding(10 * inversion.log10) / 10:.1f}"
     return f"{words}. {inversion.reason or ''}".rstrip()
 
 

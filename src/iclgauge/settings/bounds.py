@@ -1,12 +1,15 @@
 """The situation that `bounds` evaluates the theorems for."""
 
-from typing import Literal, Self
+import re
+from decimal import Decimal
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from iclgauge.settings.base import Settings
 
 WEIGHT_NORMS = ("b_w1", "b_w2", "b_q", "b_k", "b_v", "b_o")
+_SCIENTIFIC = re.compile(r"[0-9]+(\.[0-9]+)?e\+?[0-9]{1,3}")
 
 
 class BoundsSettings(Settings):
@@ -28,7 +31,7 @@ class BoundsSettings(Settings):
     optimizer: Literal["adamw", "sgd"] = "sgd"
     """AdamW, or the paper's Algorithm 1."""
     samples: int = Field(1600, ge=1)
-    """Training episodes, N."""
+    """Training episodes, N. 1e6 is read as a million."""
     steps: int = Field(200, ge=0, le=10**9)
     """Training steps, Q."""
     batch_size: int | None = Field(None, ge=1)
@@ -84,15 +87,18 @@ class BoundsSettings(Settings):
     risk: float | None = Field(None, gt=0)
     """Find the held-out units needed to certify this risk, clipped at --cap."""
 
+    @field_validator("samples", "steps", "batch_size", mode="before")
+    @classmethod
+    def _read_powers_of_ten(cls, count: Any) -> Any:
+        """Sound bounds need counts like 2e50, which nobody should have to write out."""
+        if isinstance(count, str | float) and _SCIENTIFIC.fullmatch(str(count)):
+            return f"{Decimal(str(count)):f}"
+        return count
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.weight_distance and (self.epsilon is None or self.sup_term is None):
             raise ValueError("--weight-distance needs --epsilon and --sup-term as well.")
         if self.sup_term and not self.weight_distance:
             raise ValueError("--sup-term is 0 unless v differs from q: give --weight-distance.")
-        if self.batch_size is not None and self.batch_size > self.samples:
-            raise ValueError(
-                f"--batch-size {self.batch_size} is above the {self.samples} training "
-                f"samples. Use --batch-size {self.samples} or less."
-            )
         return self

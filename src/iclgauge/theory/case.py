@@ -12,7 +12,6 @@ from iclgauge.errors import InputError
 from iclgauge.settings.base import flag
 from iclgauge.settings.bounds import WEIGHT_NORMS, BoundsSettings
 from iclgauge.theory.architecture import output_bound_sound
-from iclgauge.theory.magnitude import Magnitude
 
 if TYPE_CHECKING:  # Building its record types would slow a question about settings alone.
     from iclgauge.records.audit import AuditResult
@@ -23,6 +22,7 @@ _RUN_DECIDES = {
 }
 _NOT_DEF_1_2 = "The architecture's constants describe only the Def. 1-2 transformer."
 _RELU = "ReLU makes the gradient jump, so no finite gamma exists."
+_GAUSSIAN = "The task's data is Gaussian, so it can exceed any bound."
 _ADAMW = "Theorem 1 is about plain SGD, not AdamW."
 # A matrix or a data set of zeros still obeys any positive bound, and Assumption 1 needs one.
 _TINY = 1e-30
@@ -60,6 +60,8 @@ class Case:
     subject: str
     inputs: dict[str, Any]
     step_risks: list[float]
+    rollout_seen: float = 0.0
+    """The rollout risk of the episodes that `step_risks` were measured on."""
     has_norms: bool
     """Eq. 7-12 can be evaluated, whether or not they describe the model."""
     data_bounded: bool
@@ -83,6 +85,11 @@ class Case:
 
 def of_settings(settings: BoundsSettings) -> Case:
     s, paper = settings, settings.architecture == "paper"
+    if s.batch_size is not None and s.batch_size > s.samples:
+        raise InputError(
+            f"--batch-size {s.batch_size} is above the {s.samples} training samples. "
+            f"Use --batch-size {s.samples} or less."
+        )
     b_p = s.b_p or 1.0
     inputs = {
         **{name: getattr(s, name) or s.max_norm for name in WEIGHT_NORMS},
@@ -127,6 +134,7 @@ def of_settings(settings: BoundsSettings) -> Case:
 def of_run(settings: BoundsSettings, run: RunFacts) -> Case:
     result, paper = run.result, run.architecture == "paper"
     data, model = result.data, result.model
+    unbounded = _GAUSSIAN if data.origin == "task" else None
     _refuse_contradictions(settings, run)
     inputs: dict[str, Any] = {
         **_data_norms(settings, run),
@@ -146,7 +154,15 @@ def of_run(settings: BoundsSettings, run: RunFacts) -> Case:
         inputs |= _sizes(run.width, run.layers, run.heads)
         inputs |= {name: max(run.norms[name], run.max_norm or _TINY) for name in WEIGHT_NORMS}
         if settings.b_p is None:
-            no_constants = "No bound on the data is known. If there is one, give it as --b-p."
+            no_constants = (
+                "No bound on the data is known. Give --b-p for the constants within one; the "
+                f"run's tokens reach {inputs['b_p']:.3g}."
+            )
+        elif unbounded:
+            assumptions.append(
+                f"M, G and K are only for tokens of norm up to {inputs['b_p']:g} and targets up "
+                f"to {inputs['b_c']:g}, which the task's data can exceed."
+            )
         else:
             assumptions.append(_data_bounds(inputs))
         if run.max_norm is None:
@@ -154,11 +170,11 @@ def of_run(settings: BoundsSettings, run: RunFacts) -> Case:
                 "Norms measured after training describe this one model, not those that other "
                 "data would give. Train with --max-norm."
             )
-        # A token holds one new value, or as many as it has lags.
-        outputs = output_bound_sound(**inputs)
-        largest = outputs if run.lags == 1 else max(outputs, Magnitude.of(inputs["b_c"]))
-        if data.horizon > 1 and largest * run.lags**0.5 > inputs["b_p"] * (1 + 1e-6):
+        # With lags, a token joins an output to values of the prompt that may fill the bound alone.
+        escapes = run.lags > 1 or output_bound_sound(**inputs) > inputs["b_p"] * (1 + 1e-6)
+        if data.horizon > 1 and escapes:
             no_feedback = "Fed-back tokens can leave the norm bound within which K holds."
+        no_ball, no_feedback = unbounded or no_constants or no_ball, unbounded or no_feedback
 
     no_training = no_stability = None
     if model.optimizer is None:
@@ -183,10 +199,11 @@ def of_run(settings: BoundsSettings, run: RunFacts) -> Case:
         subject=_subject(model.name, model, inputs) if model.optimizer else model.name,
         inputs=inputs,
         step_risks=[step.teacher_forced for step in result.horizon.steps],
+        rollout_seen=float(np.mean([step.rollout for step in result.horizon.steps])),
         has_norms=paper,
-        data_bounded=settings.b_p is not None,
+        data_bounded=settings.b_p is not None and not unbounded,
         no_constants=no_constants,
-        no_ball=no_constants or no_ball,
+        no_ball=no_ball or no_constants,
         no_training=no_training,
         no_stability=no_training or no_stability,
         no_gamma=_RELU if paper else None,
@@ -233,6 +250,15 @@ def _refuse_contradictions(settings: BoundsSettings, run: RunFacts) -> None:
             f"The run settles {flag(decided[0])}. Leave out the option, or leave out the run to "
             "ask about other settings."
         )
+    if run.result.data.origin == "task":
+        for name in ("loss_max", "lipschitz", "smoothness"):
+            if getattr(settings, name) is not None:
+                raise InputError(
+                    f"{flag(name)} cannot be a bound here: on the task's Gaussian data the loss "
+                    "and its derivatives have none. Give --cap to bound a clipped loss."
+                )
+    worst_step = max(step.teacher_forced for step in run.result.horizon.steps)
+    _refuse_below("loss_max", settings.loss_max, worst_step)
     if run.result.theory:
         seen = run.result.theory.constants
         _refuse_below("loss_max", settings.loss_max, seen.loss_max)

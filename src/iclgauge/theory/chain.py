@@ -34,6 +34,7 @@ _LINKS: dict[str, tuple[Stage, str, str]] = {
 }
 # A bound this close to the loss's whole range says as little as one above it.
 _VACUOUS_SHARE = 0.99
+_LEAST_SHARE = 1e-12
 
 Ceiling = tuple[Magnitude, str]
 
@@ -48,9 +49,9 @@ def bound_chain(settings: BoundsSettings, run: RunFacts | None = None) -> Bounds
     sound = constants | columns.sound_training(case, settings, constants)
     sound["rollout"] = columns.sound_rollout(case, settings, constants["input_lipschitz"])
 
-    printed_range = printed["loss_max"].size or (
-        Magnitude.of(seen["loss_max"]) if "loss_max" in seen else None
-    )
+    largest_seen = None
+    if "loss_max" in seen:
+        largest_seen = Magnitude.of(seen["loss_max"]), "the measured M that it was fed"
     links = {}
     for key, (stage, name, place) in _LINKS.items():
         if key == "loss_range" and settings.cap is None:
@@ -59,7 +60,8 @@ def bound_chain(settings: BoundsSettings, run: RunFacts | None = None) -> Bounds
         if stage != "constants":
             # Rollout risk is bounded unclipped.
             sound_range = constants["loss_max" if key == "rollout" else "loss_range"].size
-            as_printed, as_sound = _ceiling(case, printed_range), _ceiling(case, sound_range)
+            as_printed = _ceiling(case, printed["loss_max"].size) or largest_seen
+            as_sound = _ceiling(case, sound_range)
         links[key] = Link(
             stage=stage,
             name=name,
@@ -72,7 +74,7 @@ def bound_chain(settings: BoundsSettings, run: RunFacts | None = None) -> Bounds
         certificate = run.result.certificate
         links["certificate"] = Link(
             stage="rollout",
-            name="  certified",
+            name="  clipped, certified",
             place="",
             sound=_figure(
                 Term(Magnitude.of(certificate.risk_upper)),
@@ -157,6 +159,8 @@ def _number(number: Magnitude | float, kind: Kind) -> Figure:
 def _units(risk: float, cap: float | None, delta: float) -> Inversion:
     if cap is None or cap <= risk:
         raise InputError(f"--risk {risk:g} needs a --cap above it. Try --cap {4 * risk:g}.")
+    if risk / cap < _LEAST_SHARE:
+        raise InputError(f"--risk {risk:g} is too far below --cap {cap:g} to count. Raise --risk.")
     units = units_needed(risk, cap, delta)
     return Inversion(
         kind="guarantee",
@@ -172,6 +176,8 @@ def _stated(settings: BoundsSettings, run: RunFacts | None) -> list[str]:
     names = (*_CONSTANTS, "epsilon", "sup_term")
     given = [flag(name) for name in names if getattr(settings, name) is not None]
     stated = [f"What you gave holds for any training data: {', '.join(given)}."] if given else []
+    if settings.weight_distance:
+        stated.append("The weights v were fixed before the data was seen.")
     if settings.cap:
         stated.append(
             f"From beta to the gap, the loss is clipped at {settings.cap:g}, a cap fixed before "
@@ -192,19 +198,18 @@ def _notes(case: Case, settings: BoundsSettings, run: RunFacts | None) -> list[s
         return notes
     certificate = run.result.certificate
     notes = [
-        "Measured constants and beta are the largest values seen, so lower estimates.",
+        "Measured constants and beta are the largest values seen, so lower estimates. beta is "
+        "a mean over few seeds, and their noise can lift it above a sound bound.",
         "Rollout bounds start from the holdout's teacher-forced risks and speak of that holdout.",
         f"The certificate is the audit's own, at cap {certificate.cap:.3g} and delta "
         f"{certificate.delta:g}. All other measured figures are unclipped.",
     ]
     if not case.has_norms:
         notes.append("The printed theorems are fed with the measured constants.")
-    elif not case.data_bounded:
+    elif settings.b_p is None:
         notes.append("The printed constants use the largest token and target seen.")
     elif run.max_norm is None:
         notes.append("Sound M, G and K hold within the trained model's norms only.")
-    if case.data_bounded and run.result.data.origin == "task":
-        notes.append("Gaussian data, such as the built-in tasks', can exceed any --b-p.")
     if run.result.stability.shortened:
         notes.append("beta was measured on a shortened training.")
     return notes

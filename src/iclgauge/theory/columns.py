@@ -11,6 +11,11 @@ from iclgauge.theory.case import Case
 from iclgauge.theory.formula import Formula
 from iclgauge.theory.magnitude import Magnitude
 
+_REFUTED = (
+    "The holdout's rollout risk is above what this K allows: K is too small, or the learner "
+    "does not roll out one step at a time."
+)
+
 
 @dataclass(frozen=True)
 class Term:
@@ -190,7 +195,11 @@ def sound_training(
 def sound_rollout(case: Case, settings: BoundsSettings, K: Term) -> Term:
     escapes = None if settings.input_lipschitz else case.no_feedback
     risks = {"step_risks": case.step_risks}
-    return _evaluate(rollout.rollout_joint_sound, risks, K.objection, escapes, input_lipschitz=K)
+    bound = _evaluate(rollout.rollout_joint_sound, risks, K.objection, escapes, input_lipschitz=K)
+    # The bound is exact for sample means, so a holdout above it disproves a hypothesis.
+    if bound.size is not None and bound.size * (1 + 1e-4) < case.rollout_seen:
+        return Term(None, bound.formula, _REFUTED)
+    return bound
 
 
 def _shift(settings: BoundsSettings) -> dict[str, Any]:

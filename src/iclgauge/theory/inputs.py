@@ -169,7 +169,7 @@ class Inputs:
     scenario = Input(
         _one_of("beta_smooth", "beta_nonsmooth", "iid", "shift_smooth", "shift_nonsmooth")
     )
-    zeta1 = Input(_non_negative, 0)
+    zeta1 = Input(_real("from 0 to 1, as a batch is N^zeta1", lambda number: 0 <= number <= 1), 0)
     zeta2 = Input(_non_negative, 0)
     zeta3 = Input(_signed, 0)
     zeta4 = Input(_signed, 0)

@@ -53,7 +53,9 @@ def invert_gap(
     elif meets("n_samples")(fewest := case.inputs["batch_size"]):
         samples = found("at least", fewest, "One batch is enough.")
     else:
-        samples = found("at least", _edge(meets("n_samples"), _MOST_SAMPLES, fewest))
+        # Left to its default, the batch would grow with the samples and undo the answer.
+        held = None if settings.batch_size else f"Keep --batch-size {fewest}."
+        samples = found("at least", _edge(meets("n_samples"), _MOST_SAMPLES, fewest), held)
 
     unlimited = Inversion(goal=goal, answer="any")
     if constants["smoothness"].size is None:

@@ -108,8 +108,8 @@ def _ln(number: Operand) -> Any:
 def format_log10(log10: float, *, round_up: bool = False) -> str:
     """A number for people, from its logarithm. Rounded up, a bound stays a bound.
 
-    >>> [format_log10(x) for x in (-math.inf, -1, 21.61, 4.507e112)]
-    ['0', '0.1', '10^21.6', '10^(4.5e112)']
+    >>> [format_log10(x) for x in (-math.inf, -4.1, -1, 21.61, 4.507e112)]
+    ['0', '7.94e-5', '0.1', '10^21.6', '10^(4.5e112)']
     >>> format_log10(21.61, round_up=True), format_log10(-0.4, round_up=True)
     ('10^21.7', '0.399')
     """
@@ -120,8 +120,8 @@ def format_log10(log10: float, *, round_up: bool = False) -> str:
         context = Context(digits, ROUND_CEILING if round_up else ROUND_HALF_EVEN)
         return float(context.create_decimal(f"{number:.12g}"))
 
-    if -4 <= log10 < 6:
-        return f"{rounded(10**log10, 3):g}"
+    if -100 < log10 < 6:
+        return f"{rounded(10**log10, 3):g}".replace("e-0", "e-")
     if abs(log10) < 1e5:
         return f"10^{rounded(log10, len(str(int(abs(log10)))) + 1):.1f}"
     return f"10^({rounded(log10, 2):.1e})".replace("e+0", "e").replace("e+", "e")

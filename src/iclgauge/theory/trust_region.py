@@ -8,6 +8,7 @@ tr(W'AW) - 2 tr(W'E) + c over |W|_F <= radius equals
 Every such mu gives an upper bound, so an inexact root can only overstate the maximum.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -74,7 +75,7 @@ def _solve(spectrum: Floats, b: Floats, radius: float) -> tuple[float, Floats, f
     lengths = b * gains
     value = (floor + excess) * radius**2 + float(b @ lengths)
     hard = excess == 0 and floor > 0
-    spare = float(np.sqrt(max(0.0, radius**2 - lengths @ lengths))) if hard else 0.0
+    spare = math.sqrt(max(0.0, radius**2 - float(lengths @ lengths))) if hard else 0.0
     return value, gains, spare
 
 
