@@ -81,6 +81,7 @@ def test_extreme_inputs_give_a_number_or_an_input_error(name):
         ({"alpha": 0}, "divides by it"),
         ({"smoothness": 0}, "divides by it"),
         ({"step_risks": [0.1, -1]}, "each entry"),
+        ({"zeta1": 1.5}, "from 0 to 1"),
         ({"n_sample": 5}, "Did you mean n_samples"),
     ],
 )
@@ -179,13 +180,15 @@ def test_noise_floor_matches_quadrature(reading):
     assert found == pytest.approx(3 * sum(terms))
 
 
-def test_the_bounds_path_imports_nothing_heavy():
+def test_help_and_bounds_import_only_what_they_need():
     script = """
 import sys
-import iclgauge.reports.bounds
-from iclgauge.settings.bounds import BoundsSettings
-from iclgauge.theory.chain import bound_chain
-bound_chain(BoundsSettings(gap=0.1, risk=0.1, cap=1))
-print(sorted({"torch", "scipy", "polars", "matplotlib"} & set(sys.modules)))
+from iclgauge.cli import main
+assert main(["--help"]) == 0
+loaded = {"pydantic", "numpy"} & set(sys.modules)
+assert main("bounds --samples 1e6 --gap 0.1 --risk 0.1 --cap 1".split()) == 0
+loaded |= {"torch", "scipy", "polars", "matplotlib", "iclgauge.settings.audit"} & set(sys.modules)
+print(sorted(loaded))
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.splitlines()[-1] == "[]"

@@ -1,5 +1,7 @@
 """The command line: parse, call, print."""
 
+import atexit
+import gc
 import sys
 import tomllib
 from collections.abc import Sequence
@@ -8,24 +10,24 @@ from typing import Any
 
 from cyclopts import CycloptsError
 from cyclopts.config import Dict
-from pydantic import ValidationError
 
 from iclgauge.cli.commands import app
 from iclgauge.cli.display import showing_progress
 from iclgauge.errors import DivergenceError, InputError
-from iclgauge.settings.base import Settings
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0 when done, 2 for bad input and 1 for anything else."""
+    if arguments is None:
+        # The process ends with the command, and a last garbage collection would only delay that.
+        atexit.register(gc.freeze)
     tokens = list(sys.argv[1:] if arguments is None else arguments)
     try:
         app.config = _config_in(tokens)
         with showing_progress():
             app(tokens, print_error=False, exit_on_error=False, result_action="return_none")
     except CycloptsError as error:
-        cause = error.__cause__
-        return _fail(Settings.explain(cause) if isinstance(cause, ValidationError) else error, 2)
+        return _fail(_explained(error), 2)
     except InputError as error:
         return _fail(error, 2)
     except DivergenceError as error:
@@ -49,6 +51,16 @@ def _config_in(tokens: Sequence[str]) -> list[Any]:
         raise InputError(f"--config {path} is not UTF-8 TOML: {error}.") from error
     dashed = {name.replace("_", "-"): value for name, value in options.items()}
     return [Dict(dashed, source=str(path), use_commands_as_keys=False)]
+
+
+def _explained(error: CycloptsError) -> str:
+    # Imported here, so that --help does not wait for pydantic.
+    from pydantic import ValidationError
+
+    from iclgauge.settings.base import Settings
+
+    cause = error.__cause__
+    return Settings.explain(cause) if isinstance(cause, ValidationError) else str(error)
 
 
 def _fail(message: object, status: int) -> int:

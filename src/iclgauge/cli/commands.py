@@ -1,7 +1,10 @@
 """Each command is a thin call of one public function. Heavy imports wait until it runs."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import getdoc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -9,17 +12,14 @@ from cyclopts import App, Parameter
 from rich.console import Console
 
 import iclgauge
-from iclgauge.settings.audit import AuditSettings, StabilitySettings
-from iclgauge.settings.base import Settings
-from iclgauge.settings.bounds import BoundsSettings
-from iclgauge.settings.runs import PredictSettings, ProbeSettings
-from iclgauge.settings.text import ScoreSettings
-from iclgauge.settings.weights import WeightsSettings
+from iclgauge.cli import groups
 
 if TYPE_CHECKING:
     from iclgauge.records.base import Record
+    from iclgauge.settings.base import Settings
 
 R = TypeVar("R", bound="Record")
+F = TypeVar("F", bound=Callable[..., None])
 
 app = App(
     name="iclgauge",
@@ -60,17 +60,27 @@ class Common:
 _PLAIN = Common()
 
 
+def _command(*, sort_key: int) -> Callable[[F], F]:
+    """Register a command by name, so that its settings load only if it is the one that runs."""
+
+    def register(function: F) -> F:
+        app.command(f"{__name__}:{function.__name__}", help=getdoc(function), sort_key=sort_key)
+        return function
+
+    return register
+
+
 def _given(settings: Settings | None) -> dict[str, Any]:
     return settings.model_dump(exclude_unset=True) if settings else {}
 
 
-@app.command(sort_key=1)
+@_command(sort_key=1)
 def demo(
     *,
     out: Annotated[Path, Parameter(help="The run folder to write.")] = Path("runs/demo"),
     overwrite: Overwrite = False,
     common: Common = _PLAIN,
-    settings: Annotated[AuditSettings | None, Parameter(name="*", show=False)] = None,
+    settings: Annotated[groups.AuditSettings | None, Parameter(name="*", show=False)] = None,
 ) -> None:
     """Audit a small model on a built-in shifted task.
 
@@ -82,14 +92,14 @@ def demo(
     common.show(result, print_audit, out / "report.html")
 
 
-@app.command(sort_key=2)
+@_command(sort_key=2)
 def audit(
     *source: Sources,
     out: Annotated[Path, Parameter(help="The run folder to write.")],
     target: Targets = None,
     overwrite: Overwrite = False,
     common: Common = _PLAIN,
-    settings: Annotated[AuditSettings | None, _FLAT] = None,
+    settings: Annotated[groups.AuditSettings | None, _FLAT] = None,
 ) -> None:
     """Train a learner, and measure how far it can be trusted on the target."""
     from iclgauge.reports.terminal import print_audit
@@ -98,7 +108,7 @@ def audit(
     common.show(result, print_audit, out / "report.html")
 
 
-@app.command(sort_key=3)
+@_command(sort_key=3)
 def predict(
     run: Run,
     file: Annotated[Path, Parameter(help="The series to continue.")],
@@ -107,7 +117,7 @@ def predict(
     out: Annotated[Path, Parameter(help="The CSV file to write.")],
     overwrite: Overwrite = False,
     common: Common = _PLAIN,
-    settings: Annotated[PredictSettings | None, _FLAT] = None,
+    settings: Annotated[groups.PredictSettings | None, _FLAT] = None,
 ) -> None:
     """Forecast series with a run's model."""
     from iclgauge.reports.prediction import print_prediction
@@ -116,14 +126,14 @@ def predict(
     common.show(result, print_prediction, out)
 
 
-@app.command(sort_key=4)
+@_command(sort_key=4)
 def stability(
     *source: Sources,
     out: Annotated[Path | None, Parameter(help="A folder for every sample's effect.")] = None,
     target: Targets = None,
     overwrite: Overwrite = False,
     common: Common = _PLAIN,
-    settings: Annotated[StabilitySettings | None, _FLAT] = None,
+    settings: Annotated[groups.StabilitySettings | None, _FLAT] = None,
 ) -> None:
     """Measure how much training hinges on single samples, and on which."""
     from iclgauge.reports.terminal import print_stability
@@ -133,7 +143,7 @@ def stability(
     common.show(result, print_stability, out)
 
 
-@app.command(sort_key=5)
+@_command(sort_key=5)
 def weights(
     source: Annotated[str, Parameter(help="A file of series, a plain table, or task:NAME.")],
     /,
@@ -142,7 +152,7 @@ def weights(
     target: Targets = None,
     overwrite: Overwrite = False,
     common: Common = _PLAIN,
-    settings: Annotated[WeightsSettings | None, _FLAT] = None,
+    settings: Annotated[groups.WeightsSettings | None, _FLAT] = None,
 ) -> None:
     """Weight the source toward the target, for use in any trainer."""
     from iclgauge.reports.weights import print_weights
@@ -152,7 +162,7 @@ def weights(
     common.show(result, print_weights, out)
 
 
-@app.command(sort_key=5)
+@_command(sort_key=5)
 def score(
     file: Annotated[Path, Parameter(help="The texts to label.")],
     /,
@@ -162,7 +172,7 @@ def score(
     out: Annotated[Path, Parameter(help="The CSV file to write.")],
     overwrite: Overwrite = False,
     common: Common = _PLAIN,
-    settings: Annotated[ScoreSettings | None, _FLAT] = None,
+    settings: Annotated[groups.ScoreSettings | None, _FLAT] = None,
 ) -> None:
     """Score each label of each text with a language model, behind demonstrations."""
     from iclgauge.reports.scores import print_scores
@@ -172,14 +182,14 @@ def score(
     common.show(result, print_scores, out)
 
 
-@app.command(sort_key=6)
+@_command(sort_key=6)
 def bounds(
     run: Annotated[Path | None, Parameter(help="A finished audit to take settings from.")] = None,
     /,
     *,
     seed: UnusedSeed = 0,
     common: Common = _PLAIN,
-    settings: Annotated[BoundsSettings | None, _FLAT] = None,
+    settings: Annotated[groups.BoundsSettings | None, _FLAT] = None,
 ) -> None:
     """Evaluate the paper's theorems, as printed and in sound form."""
     from iclgauge.reports.bounds import print_bounds
@@ -187,13 +197,13 @@ def bounds(
     common.show(iclgauge.bounds(run, **_given(settings)), print_bounds)
 
 
-@app.command(sort_key=7)
+@_command(sort_key=7)
 def probe(
     run: Run,
     /,
     *,
     common: Common = _PLAIN,
-    settings: Annotated[ProbeSettings | None, _FLAT] = None,
+    settings: Annotated[groups.ProbeSettings | None, _FLAT] = None,
 ) -> None:
     """Measure the Lipschitz and curvature constants of a run's model."""
     from iclgauge.reports.bounds import print_constants
@@ -201,7 +211,7 @@ def probe(
     common.show(iclgauge.probe(run, **_given(settings)), print_constants)
 
 
-@app.command(sort_key=8)
+@_command(sort_key=8)
 def report(
     run: Run,
     /,

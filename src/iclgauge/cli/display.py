@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from time import monotonic
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from iclgauge import progress
 
@@ -25,6 +24,14 @@ class _Terminal:
         if not self.console.is_terminal:
             yield self._logged(label, total)
             return
+        from rich.progress import (  # Slow to import, and quick commands draw no bar.
+            BarColumn,
+            Progress,
+            TaskProgressColumn,
+            TextColumn,
+            TimeRemainingColumn,
+        )
+
         columns = (
             TextColumn("{task.description:<38}", markup=False),
             BarColumn(24),
