@@ -183,3 +183,64 @@ def test_the_period_shows_through_trend_and_noise(period, expected):
     assert infer_period(list(waves[..., None]), expected) == (
         period if expected else pytest.approx(period, rel=0.01)
     )
+
+
+@pytest.mark.parametrize("headers", [DAYS, [f"d_{k}" for k in range(200)]])
+def test_a_price_or_total_beside_the_steps_is_left_out_and_named(headers):
+    plain = pd.DataFrame(VALUES, columns=headers).assign(shop=["a", "b", "c"])
+    found, expected = split(plain.assign(price=[9, 8, 7], Total=VALUES.sum(axis=1))), split(plain)
+    np.testing.assert_array_equal(found.holdout.values, expected.holdout.values)
+    assert found.summary.dated == (headers is DAYS)
+    assert "not being time steps: 'price', 'Total'" in " ".join(found.summary.notes)
+
+
+@pytest.mark.parametrize("index", [DAYS, pd.to_datetime(DAYS).date])
+def test_an_unnamed_index_of_dates_orders_the_rows(index):
+    newest_first = pd.DataFrame(VALUES.T, index=index, columns=["a", "b", "c"])[::-1]
+    np.testing.assert_array_equal(split(newest_first).holdout.values, split(VALUES).holdout.values)
+
+
+def test_packed_months_and_numbered_stores_are_not_values():
+    months = pd.date_range("2000-01", periods=200, freq="MS").strftime("%Y%m").astype(int)
+    columns = {"store_nbr": np.repeat([1, 2, 3], 200), "yearmonth": np.tile(months, 3)}
+    summary = split(pl.DataFrame(columns | {"y": VALUES.ravel()})).summary
+    assert (summary.variables, summary.step) == (["y"], "1 month")
+
+
+def test_mostly_missing_steps_come_with_a_way_out():
+    opening_hours = pl.DataFrame({"t": np.arange(200) + np.arange(200) // 20 * 30, "y": VALUES[0]})
+    assert "step numbers with --time" in " ".join(split(opening_hours).summary.notes)
+    assert "step numbers with --time" not in " ".join(split(LONG).summary.notes)
+
+
+def test_prompts_come_from_layouts_unlike_the_runs():
+    by_rows = split(LONG.pivot("date", index="shop")).summary
+    prompts = latest_prompts(LONG, LayoutSettings(), by_rows)
+    assert (prompts.episodes.group.tolist(), prompts.variables) == (["1", "2", "3"], ["y"])
+
+    columns = LONG.with_columns(shop="s" + pl.col("shop")).pivot("shop", index="date")
+    prompts = latest_prompts(columns["date", "s2"], LayoutSettings(), split(columns).summary)
+    assert prompts.episodes.group.tolist() == ["s2"]
+
+
+def test_variables_named_in_another_order_keep_their_names():
+    frame = LONG.with_columns(z=pl.col("y") + 100)
+    prompts = latest_prompts(frame, LayoutSettings(values="z,y"), split(frame).summary)
+    assert prompts.variables == ["y", "z"]
+    np.testing.assert_allclose(prompts.episodes.centre, [[0, 100]] * 3, atol=2)
+
+
+def test_other_holidays_are_not_another_frequency():
+    days = pd.bdate_range("2020-01-01", periods=202)
+    trained_on = pd.DataFrame({"date": days.delete([30, 90]), "y": VALUES[0]})
+    latest = pd.DataFrame({"date": days[:28], "y": VALUES[1, :28]})
+    prompts = latest_prompts(latest, LayoutSettings(), split(trained_on).summary)
+    assert prompts.times[0, 0] == "2020-02-10"
+
+
+def test_excel_day_numbers_may_head_the_columns(tmp_path):
+    frame = LONG.pivot("date", index="shop")
+    numbered = frame.rename({day: str(43831 + k) for k, day in enumerate(DAYS)})
+    found, expected = split(saved(numbered, tmp_path)).holdout, split(frame).holdout
+    np.testing.assert_array_equal(found.label, expected.label)
+    np.testing.assert_array_equal(found.values, expected.values)

@@ -216,6 +216,15 @@ def test_a_target_that_repeats_the_source_is_refused():
         split(frame.filter(pl.col("t") < 150), frame)
 
 
+def test_a_revised_copy_is_refused_but_unrelated_sparse_counts_are_not():
+    frame = panel(3, 200)
+    revised = frame.with_columns(y=pl.col("y") + (pl.col("t") % 50 == 0))
+    with pytest.raises(InputError, match="row 2 repeats a value"):
+        split(frame.filter(pl.col("t") < 150), revised)
+    ours, theirs = np.random.default_rng(0).poisson(0.03, (2, 600))
+    assert split(frame.with_columns(y=ours), frame.with_columns(y=theirs)).summary.target
+
+
 def test_m4_hourly(public_data):
     summary = split(public_data / "m4_hourly/Hourly-train.csv").summary
     assert (summary.period, summary.context, summary.horizon) == (24, 96, 24)
@@ -240,3 +249,9 @@ def test_nyc_weather(public_data):
     assert splits.summary.period == inferred.period == 24
     assert not {"year", "month", "day", "hour", "wind_gust"} & set(inferred.variables)
     assert {"temp", "precip", "pressure"} <= set(inferred.variables)
+
+
+def test_dated_series_may_have_no_adapt_part():
+    dated = panel(3, 300).with_columns(t=pl.col("t").cast(pl.Date))
+    splits = split(dated, split="0/50/50")
+    assert (len(splits.adapt), splits.summary.step) == (0, "1 day")

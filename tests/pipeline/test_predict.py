@@ -1,9 +1,10 @@
 import numpy as np
 import polars as pl
 import pytest
-from toy_data import long_table, seasonal_panel
+from toy_data import episodes_of, long_table, seasonal_panel
 
 import iclgauge
+from iclgauge.measure.forecasts import error_quantiles
 
 
 def repeat_season(history):
@@ -52,3 +53,25 @@ def test_series_at_another_frequency_are_refused(run):
     weekly = table.with_columns(date=np.datetime64("2024-01-01") + 7 * np.arange(len(table)))
     with pytest.raises(iclgauge.InputError, match=r"1 week.*1 day"):
         iclgauge.predict(run, weekly, learner=repeat_season)
+
+
+def test_another_function_does_not_inherit_the_certificate(run):
+    with pytest.raises(iclgauge.InputError, match="audited repeat_season"):
+        iclgauge.predict(run, long_table(seasonal_panel(1)), learner=np.median)
+
+
+def test_intervals_from_few_errors_are_flagged(tmp_path):
+    series = 1e200 * seasonal_panel(1, length=90)[0]
+    result = iclgauge.audit(series, learner=repeat_season, out=tmp_path, context=12, horizon=3)
+    (error,) = result.forecasts.errors
+    assert error.mae <= error.rmse < 2 * error.mae
+    for level, flagged in [(50, False), (95, True)]:
+        notes = iclgauge.predict(tmp_path, series, learner=repeat_season, level=level).notes
+        assert ("too narrow" in notes[-1]) == flagged
+
+
+def test_a_biased_forecast_lies_inside_its_interval():
+    episodes = episodes_of(np.ones((30, 4, 1)), prompt_len=2)
+    low, high = error_quantiles(np.zeros((30, 2, 1)), episodes).swapaxes(0, 1)
+    assert (low == 0).all()
+    assert (high == 1).all()

@@ -10,7 +10,7 @@ from iclgauge.data.series import latest_prompts
 from iclgauge.data.tables import write_csv
 from iclgauge.errors import InputError
 from iclgauge.files import check_replaceable
-from iclgauge.measure.forecasts import finite_forecast
+from iclgauge.measure.forecasts import episodes_for, finite_forecast
 from iclgauge.models.given import UserLearner
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.model_files import load_arrays, load_learner
@@ -48,8 +48,14 @@ def predict(
     if out is not None and not overwrite:
         check_replaceable(Path(out), header=",".join(columns))
     prompts = latest_prompts(series, settings, result.data)
-    episodes = prompts.episodes
-    for note in prompts.notes:
+    episodes, notes = prompts.episodes, list(prompts.notes)
+    seen, needed = result.data.splits["validation"].episodes, episodes_for(settings.level)
+    if seen < needed:
+        notes.append(
+            f"The intervals are likely too narrow: a {settings.level}% interval takes {needed} "
+            f"validation episodes, and the run had {seen}."
+        )
+    for note in notes:
         progress.note(note)
 
     scaled = finite_forecast(load_learner(run, learner, settings.device), episodes, rollout=True)
@@ -60,7 +66,7 @@ def predict(
             series=episodes.group[i],
             time=prompts.times[i, j],
             step=j + 1,
-            variable=result.data.variables[k],
+            variable=prompts.variables[k],
             forecast=point[i, j, k],
             low=low[i, j, k],
             high=high[i, j, k],
@@ -76,5 +82,5 @@ def predict(
         holdout_coverage=coverage.get(settings.level),
         safe_horizon=result.horizon.safe,
         forecasts=rows,
-        notes=list(prompts.notes),
+        notes=notes,
     )

@@ -1,5 +1,6 @@
 """Forecast errors in the user's own units, examples, and empirical prediction intervals."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -26,7 +27,20 @@ def finite_forecast(learner: Forecaster, episodes: NumericEpisodes, *, rollout: 
 def error_quantiles(rollout: Floats, episodes: NumericEpisodes) -> Floats:
     """[level, (low, high), step, variable] offsets from a scaled forecast to its interval."""
     tails = (1 - np.array(LEVELS) / 100) / 2
-    return np.quantile(episodes.outputs - rollout, np.stack([tails, 1 - tails], axis=1), axis=0)
+    # The k-th of n errors is above a new one k times in n + 1; the default rule falls short.
+    shares = np.stack([tails, 1 - tails], axis=1)
+    offsets = np.quantile(episodes.outputs - rollout, shares, axis=0, method="weibull")
+    # Errors that all have one sign would leave the forecast outside its own interval.
+    return np.stack([offsets[:, 0].clip(max=0), offsets[:, 1].clip(min=0)], axis=1)
+
+
+def episodes_for(level: int) -> int:
+    """The fewest errors whose whole range holds a new one `level` percent of the time.
+
+    >>> episodes_for(90)
+    19
+    """
+    return math.ceil((100 + level) / (100 - level))
 
 
 def describe_forecasts(
@@ -41,7 +55,8 @@ def describe_forecasts(
     misses = episodes.outputs - rollout
     errors = misses * episodes.scale[:, None]
     mae = unit_means(np.abs(errors).mean(axis=1), episodes.unit).mean(axis=0)
-    mse = unit_means(np.square(errors).mean(axis=1), episodes.unit).mean(axis=0)
+    size = np.where(mae > 0, mae, 1.0)  # so that the squares cannot overflow
+    mse = unit_means(np.square(errors / size).mean(axis=1), episodes.unit).mean(axis=0)
     losses = episodes.losses(rollout).mean(axis=1)
 
     is_series = summary.origin == "series"
@@ -49,7 +64,7 @@ def describe_forecasts(
     defined = np.isfinite(mase["model"]) if mase else np.zeros(len(episodes), dtype=bool)
     return Forecasts(
         errors=[
-            VariableError(variable=name, mae=mae[k], rmse=mse[k] ** 0.5)
+            VariableError(variable=name, mae=mae[k], rmse=size[k] * mse[k] ** 0.5)
             for k, name in enumerate(summary.variables)
         ],
         mase={

@@ -73,7 +73,13 @@ def load_learner(run: Path, given: UserLearner | None, device: str) -> Forecaste
         network = ModuleNetwork(given)
         theta = load_weights(run, network)
     else:
-        return as_forecaster(given)
+        forecaster, audited = as_forecaster(given), folder.load_result(run).model.name
+        if forecaster.name != audited:
+            raise InputError(
+                f"{run} audited {audited}, so its intervals and safe horizon say nothing of "
+                f"{forecaster.name}. Pass the audited learner, or audit this one."
+            )
+        return forecaster
     return network.trained(theta.to(find_device(device)))
 
 

@@ -112,6 +112,11 @@ class WorkingDays(Calendar):
         return f"1 working day (skipping {', '.join(closed)}{extra})"
 
     @property
+    def duration(self) -> str:
+        """Without the holidays, which differ from file to file."""
+        return WorkingDays(np.busdaycalendar(self.week.weekmask)).step
+
+    @property
     def season(self) -> int:
         return int(self.week.weekmask.sum())
 
@@ -182,6 +187,8 @@ def written(times: Moments) -> Names:
     >>> written(np.array(["2024-02-29T00:00"], dtype="datetime64[us]")).tolist()
     ['2024-02-29']
     """
+    if not times.size:
+        return np.empty(times.shape, dtype=np.str_)
     if times.dtype.kind != "M":
         texts = [f"{time:.15g}" for time in np.round(times, 9).flat]
         return np.array(texts, dtype=np.str_).reshape(times.shape)

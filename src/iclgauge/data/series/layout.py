@@ -9,6 +9,8 @@ import polars as pl
 from iclgauge.data.series.calendar import Moments
 from iclgauge.data.tables import Table, parse_times
 from iclgauge.data.tables.cells import listed
+from iclgauge.data.tables.spellings import PACKED, WRITTEN, YEARS, spelt_as
+from iclgauge.data.tables.times import counts_to_times
 from iclgauge.errors import InputError
 from iclgauge.records.data import SeriesLayout
 from iclgauge.settings.data import LayoutSettings
@@ -16,7 +18,9 @@ from iclgauge.settings.data import LayoutSettings
 STEP_HEADERS = re.compile(
     r"t|ds|date|(time_?)?(step|stamp|idx|index)?|period|year|month|week|day|hour"
 )
-SERIES_HEADERS = re.compile(r"(.*_)?(id|series)|name|item|store|shop|sku|station|sensor|unit|group")
+SERIES_HEADERS = re.compile(
+    r"(.*_)?(id|series)|(name|item|store|shop|sku|station|sensor|unit|group)(_(nbr|no|number|code))?"
+)
 CALENDAR_HEADERS = re.compile(
     r"year|yr|quarter|month|week|day|hour|hr|minute|second|weekday|dow|doy|date|time|timestamp"
     r"|(day|week|month|hour)_?of_?(day|week|month|year)|(is_?)?weekend|index|unnamed_0"
@@ -42,7 +46,8 @@ def infer_layout(
             values = values or like.values
             shape = shape or like.shape
         elif like.shape == "wide-rows" and series and not time and not values:
-            shape = shape or (like.shape if len(table.columns) > 2 else None)
+            one_a_row = len(table.columns) > 2 and _counts_rows(table, series)
+            shape = shape or (like.shape if one_a_row else None)
     if series and series == time:
         raise InputError(f"--series and --time both name {series!r}. Give different columns.")
     if clash := [column for column in values if column in (series, time)]:
@@ -66,15 +71,18 @@ def infer_layout(
             shape = "wide-rows"
         else:
             several = len(_measurements(table, numeric, sparse=True)) > 1
+            several |= like is not None and like.shape == "wide-columns"
             shape = "wide-columns" if several and not series and not values else "long"
     if shape == "wide-rows":
         time = None
     elif shape == "wide-columns":
         series = None
     if not values:
-        values = numeric if shape == "wide-rows" else _measurements(table, numeric, shape != "long")
+        in_rows = shape == "wide-rows"
+        values = _steps(numeric) if in_rows else _measurements(table, numeric, shape != "long")
     layout = SeriesLayout(shape=shape, series=series or None, time=time or None, values=values)
-    unused = [] if settings.values or like else [c for c in free if c not in values]
+    chosen = settings.values or (like and like.values == values)
+    unused = [] if chosen else [column for column in free if column not in values]
     if not layout.time:
         unused = [column for column in unused if column not in date_fields(table)]
     return layout, _described(table, layout, unused)
@@ -97,6 +105,9 @@ def header_times(table: Table, columns: Sequence[str], settings: LayoutSettings)
         return None
     if all(re.fullmatch("(1[6-9]|2[01])[0-9]{2}", column) for column in columns):
         return np.array(columns, dtype=float)
+    if all(re.fullmatch("[2-6][0-9]{4}", column) for column in columns):  # Excel's numbers of days
+        found = counts_to_times(np.array(columns, dtype=float))
+        return found[0] if found else None
     if any(re.fullmatch(r"[A-Za-z_]*[0-9]{1,5}", column) for column in columns[:1]):
         return None
     return parse_times(list(columns), settings, f"the header of {table.name}")
@@ -162,6 +173,15 @@ def _series_in_rows(table: Table, series: str | None, numeric: list[str]) -> boo
     return len(numeric) > table.height
 
 
+def _steps(columns: list[str]) -> list[str]:
+    """Where most headers are dates or numbered, the others, such as a price or a total, are not."""
+    headers = pl.Series(columns)
+    for is_step in (spelt_as(headers, WRITTEN + PACKED + YEARS), headers.str.contains("[0-9]")):
+        if 4 * is_step.sum() >= 3 * len(columns):
+            return headers.filter(is_step).to_list()
+    return columns
+
+
 def _measurements(table: Table, numeric: list[str], sparse: bool) -> list[str]:
     """The columns that are not calendar fields, identifiers or, unless `sparse`, mostly empty."""
     kept = [column for column in numeric if table.kind(column) == "number"]
@@ -184,8 +204,7 @@ def _described(table: Table, layout: SeriesLayout, unused: list[str]) -> list[st
         reading = f"one series a column, {time} (--values reads columns as one series' variables)"
     notes = [f"Read {table.name} as {reading}."]
     if unused:
-        notes.append(
-            f"Left out as text, calendar fields or mostly empty: {listed(unused)}. "
-            "Choose columns with --values."
-        )
+        in_rows = layout.shape == "wide-rows"
+        why = "not being time steps" if in_rows else "text, calendar fields or mostly empty"
+        notes.append(f"Left out as {why}: {listed(unused)}. Choose columns with --values.")
     return notes

@@ -22,6 +22,7 @@ from iclgauge.errors import InputError
 
 OFF_GRID = 0.2
 """Share of a step by which a time may miss the calendar."""
+MANY_MISSING = 0.25
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -74,7 +75,8 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
         what = f"the time {written(times[row : row + 1])[0]}" if files[0].dated else "a row"
         raise InputError(
             f"Series {str(names[series[row]])!r} has {what} twice: at {place(row)} and at "
-            f"{place(row + 1)}. Keep one, or name the column that tells them apart with --series."
+            f"{place(row + 1)}. Keep one, or name the column that tells them apart with --series "
+            "(if it takes two columns, join them into one)."
             + _clock_change_hint(times[row], len(repeats), len(times))
         )
     dated = files[0].dated
@@ -104,6 +106,12 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
             f"Missing values or skipped times leave {np.count_nonzero(holes):,} gaps "
             f"({holes.sum():,} steps) in {len(np.unique(series[1:][holes > 0])):,} series. "
             "No episode spans a gap."
+        )
+    if holes.sum() > MANY_MISSING * len(steps):
+        notes.append(
+            "With so many steps missing, the results speak only of the unbroken stretches. If an "
+            "absent row means zero, add it. If the rows simply follow one another, as in opening "
+            "hours, give a column of step numbers with --time."
         )
     return Panel(
         names=names,
@@ -198,18 +206,22 @@ def _pooled(files: Sequence[Observations], notes: list[str]) -> tuple[Names, Int
 def _overlaps(
     earlier: Sequence[Observations], series: Ints, times: Moments, file: Observations, known: Ints
 ) -> bool:
-    """Whether `file` has times that its namesakes have too. Refuses a plain copy of them."""
+    """Whether `file` has times that its namesakes have too. Refuses a copy, even revised."""
     ours = pl.DataFrame({"series": series, "time": times}).with_row_index("old")
     theirs = pl.DataFrame({"series": known, "time": file.times}).with_row_index("new")
     pairs = ours.unique(["series", "time"]).join(theirs, on=["series", "time"]).sort("new")
     if pairs.is_empty():
         return False
     old, new = pairs["old"].to_numpy(), pairs["new"].to_numpy()
-    values = np.concatenate([other.values for other in earlier])
-    if np.array_equal(values[old], file.values[new], equal_nan=True):
+    before, now = np.concatenate([other.values for other in earlier])[old], file.values[new]
+    equal = np.isclose(before, now, rtol=1e-9, atol=0, equal_nan=True).all(axis=1)
+    # Unrelated counts agree often too, but only as often as values taken at different times.
+    chance = np.mean((before == np.random.default_rng(0).permutation(now)).all(axis=1))
+    if equal.all() or (len(equal) >= 20 and equal.mean() > 0.8 + 0.2 * chance):
+        first = int(new[equal.argmax()])
         raise InputError(
-            f"{file.place(int(new[0]))} repeats a value of series "
-            f"{file.names[file.series[new[0]]]!r} from an earlier input, as do {len(new) - 1:,} "
-            "more. Remove the overlap, or give one file and --target-after or --target-where."
+            f"{file.place(first)} repeats a value of series {file.names[file.series[first]]!r} "
+            f"from an earlier input, as do {equal.sum() - 1:,} more. "
+            "Remove the overlap, or give one file and --target-after or --target-where."
         )
     return True

@@ -1,6 +1,6 @@
 """The latest values of each series, as prompts for a trained model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,12 +22,17 @@ class Prompts:
     """One for each series, with outputs of zero."""
     times: Names
     """[series, horizon]: the dates or step numbers to forecast."""
+    variables: list[str]
+    """The file's own names for them, where it has any."""
     notes: list[str]
 
 
 def latest_prompts(source: object, settings: LayoutSettings, summary: DataSummary) -> Prompts:
     """Prompts from the end of each series, read and scaled as in the run that `summary` records."""
     file = read_observations(source, settings, summary.layout)
+    if file.variables != summary.variables and sorted(file.variables) == sorted(summary.variables):
+        order = [file.variables.index(name) for name in summary.variables]
+        file = replace(file, values=file.values[:, order], variables=summary.variables)
     # Columns that the user names stand for the model's variables, whatever their headers.
     if settings.values is None or len(file.variables) != len(summary.variables):
         check_variables(file, summary.variables, "The model")
@@ -66,4 +71,5 @@ def latest_prompts(source: object, settings: LayoutSettings, summary: DataSummar
         label=times[:, 0],
         outputs_known=False,
     )
-    return Prompts(episodes, times, notes)
+    has_headers = file.layout is not None and file.layout.shape == "long"
+    return Prompts(episodes, times, file.variables if has_headers else summary.variables, notes)

@@ -47,7 +47,7 @@ def read_panel(
         target = settings.target_where
     elif settings.target_after is not None:
         flags = [_from_time(file, settings.target_after, settings) for file in files]
-        target = f"from {settings.target_after} on"
+        target = f"the data from {settings.target_after} on"
     panel = build_panel(files, flags)
     if given and (panel.flagged.all() or not panel.flagged.any()):
         first, last = written(np.array([panel.times.min(), panel.times.max()]))

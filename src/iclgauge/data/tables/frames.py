@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from iclgauge.data.tables.cells import Cells, trimmed
+from iclgauge.data.tables.spellings import WRITTEN, spelt_as
 from iclgauge.errors import InputError
 
 
@@ -33,8 +34,7 @@ def from_pandas(frame: Any) -> Cells:
     columns = [
         (level.name or "time", level.to_series())
         for level in levels
-        if level.name not in frame.columns
-        and (level.name is not None or str(level.dtype).startswith(("datetime", "period")))
+        if level.name not in frame.columns and (level.name is not None or _holds_times(level))
     ]
     columns += frame.items()
     cells = from_polars(pl.DataFrame({str(i): _column(c) for i, (_, c) in enumerate(columns)}))
@@ -42,6 +42,12 @@ def from_pandas(frame: Any) -> Cells:
         " ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name, _ in columns
     ]
     return cells
+
+
+def _holds_times(index: Any) -> bool:
+    if index.inferred_type == "string":
+        return bool(spelt_as(_column(index.to_series()), WRITTEN).all())
+    return bool(index.inferred_type.startswith(("date", "period")))
 
 
 def _column(column: Any) -> pl.Series:

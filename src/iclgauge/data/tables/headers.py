@@ -109,4 +109,6 @@ def _counts_steps(row: tuple[str | None, ...]) -> bool:
         return bool((gaps > 0).all())
     if 1700 <= steps[0] <= 2100:
         return bool((gaps == gaps[0]).all() and gaps[0] in (-1, 1, 5, 10))
+    if 20_000 <= steps[0] < 70_000 and len(steps) > 4:  # Excel's numbers of days
+        return any(np.isin(gaps, usual).all() for usual in ([1, 3], [7], [28, 29, 30, 31]))
     return bool((gaps == 1).all() and (steps[0] == 0 or (steps[0] == 1 and len(steps) > 2)))

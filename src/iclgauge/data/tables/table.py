@@ -21,6 +21,7 @@ Kind = Literal["number", "time", "text", "empty"]
 
 SAMPLE_SIZE = 1000
 DATE_HEADER = re.compile(r"(?:^|[\W_])(?:date|datetime|timestamp|ds)(?:$|[\W_])", re.IGNORECASE)
+MONTH_HEADER = re.compile(r"period|(?:year[\W_]?)?month|yyyymm", re.IGNORECASE)
 
 
 class Table:
@@ -186,7 +187,8 @@ def _kind(cells: pl.Series, header: str) -> Kind:
         return "time" if 2 * spelt_as(sample, WRITTEN + PACKED).sum() >= len(sample) else "text"
     numbers, dated = values.to_numpy(), DATE_HEADER.search(header)
     # Six digits fit a year and month by chance too easily to go without a telling header.
-    if numbers.min() >= (1e5 if dated else 1e7) and spelt_as(sample, PACKED).all():
+    telling = dated or MONTH_HEADER.fullmatch(header)
+    if numbers.min() >= (1e5 if telling else 1e7) and spelt_as(sample, PACKED).all():
         return "time"
     if dated and counts_to_times(numbers):
         return "time"
