@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
+from toy_data import episodes_of
 
 from iclgauge.data.episodes import NumericEpisodes
+from iclgauge.data.series.scaling import centre_and_scale
 from iclgauge.data.tasks import TASKS
 from iclgauge.errors import InputError
 from iclgauge.models.baselines import Seasonal, fit_baselines
@@ -141,7 +143,7 @@ def test_a_black_box_sees_private_copies_in_the_users_units(steps, dim, rollout)
 
     found = CallableForecaster(seasonal).forecast(episodes, rollout=rollout)
     assert found == pytest.approx(Seasonal(3).forecast(episodes, rollout=rollout))
-    assert np.array_equal(seen[0], episodes.in_user_units(episodes.prompts)[0].squeeze())
+    assert seen[0] == pytest.approx(episodes.in_user_units(episodes.prompts)[0].squeeze())
     assert len(seen) == 3 * (2 if rollout and steps != -3 else 5)
 
 
@@ -151,3 +153,13 @@ def test_a_black_box_sees_private_copies_in_the_users_units(steps, dim, rollout)
 def test_a_bad_answer_is_explained(answer):
     with pytest.raises(InputError, match=r"returned .* for 0 at 0"):
         CallableForecaster(lambda _history: answer).forecast(series(), rollout=True)
+
+
+@pytest.mark.parametrize("size", [0.01, 1, 1000])
+def test_a_function_gets_counts_and_zeros_exactly(size):
+    counts = np.round(np.random.default_rng(0).poisson(0.7, (60, 13, 1)) * size, 2)
+    centre, scale = centre_and_scale(counts[:, :12])
+    scaled = ((counts - centre[:, None]) / scale[:, None]).astype("float32")
+    episodes, seen = replace(episodes_of(scaled, 12), centre=centre, scale=scale), []
+    CallableForecaster(lambda history: seen.append(history) or 0).forecast(episodes)
+    np.testing.assert_array_equal(seen, counts[:, :12, 0])

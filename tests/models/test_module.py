@@ -42,3 +42,10 @@ def test_a_module_that_reads_ahead_is_refused():
 def test_a_wrong_output_shape_is_explained():
     with pytest.raises(InputError, match=r"returned \(4, 8, 3\)"):
         ModuleNetwork(torch.nn.Linear(1, 3)).check_causal(EPISODES)
+
+
+def test_a_module_that_takes_episodes_for_time_is_refused():
+    module = Recurrent()
+    module.cell.batch_first = False
+    with pytest.raises(InputError, match="batch_first"):
+        ModuleNetwork(module).check_causal(EPISODES)

@@ -103,6 +103,7 @@ def test_black_box_scores_like_the_baseline_it_copies():
     seasonal = result.baselines["seasonal"]
     assert result.risk.rollout.mean == pytest.approx(seasonal.rollout.mean, rel=1e-4)
     assert result.risk.target.mean == pytest.approx(seasonal.target.mean, rel=1e-4)
+    assert seasonal.rollout_gain.high == seasonal.target_gain.low == 0
     assert result.certificate.kind == "conditional"
     assert result.stability.twins == 0
     assert result.theory.constants.gradient_norm is None

@@ -9,6 +9,7 @@ from toy_data import TINY, long_table, seasonal_panel
 
 import iclgauge
 from iclgauge.api import auditing
+from iclgauge.settings.audit import AuditSettings
 
 
 def choices(result, run):
@@ -55,3 +56,19 @@ def test_neither_holdout_of_a_task_steers_anything(tmp_path, monkeypatch):
     assert choices(after, tmp_path / "b") == choices(before, tmp_path / "a")
     assert after.risk.source.mean > 2 * before.risk.source.mean
     assert after.risk.target.mean > 2 * before.risk.target.mean
+
+
+def test_init_keeps_its_window_and_says_when_it_has_seen_the_holdout(tmp_path):
+    table = long_table(seasonal_panel(30))
+    options = TINY | {"steps": 1, "twins": 0, "context": 10, "horizon": 2}
+    iclgauge.audit(table, out=tmp_path, **options)
+
+    def summary(source, **changes):
+        settings = AuditSettings(init=tmp_path, **options | changes)
+        return auditing.load_inputs(source, None, settings, 1).splits.summary
+
+    assert "voids" in summary(table, split_seed=1).assumption
+    assert "voids" not in summary(table).assumption
+    other = summary(long_table(seasonal_panel(30, seed=1)), context=None, horizon=None)
+    assert (other.context, other.horizon) == (10, 2)
+    assert "voids" not in other.assumption

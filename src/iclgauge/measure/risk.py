@@ -13,6 +13,8 @@ from iclgauge.records.audit import ContextControl
 from iclgauge.records.base import Interval
 from iclgauge.records.stability import DemonstrationSensitivity
 
+_ROUNDING = 1e-6  # of a scaled value in float32
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -41,7 +43,9 @@ def risk(losses: Floats, episodes: Episodes, weights: Floats | None = None) -> I
 
 def gain(rival: Floats, ours: Floats, episodes: Episodes, level: float = 0.95) -> Interval:
     """How far our losses fall below the rival's on the same episodes, paired by unit."""
-    return mean_interval(_by_episode(rival - ours), episodes.unit, level=level)
+    # Equal forecasts made in different precisions would otherwise have a clear winner.
+    tied = np.abs(np.abs(rival) ** 0.5 - np.abs(ours) ** 0.5) < _ROUNDING
+    return mean_interval(_by_episode(np.where(tied, 0, rival - ours)), episodes.unit, level=level)
 
 
 def context_control(learner: Learner[E], episodes: E, own: Floats) -> ContextControl:

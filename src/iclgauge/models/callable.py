@@ -29,7 +29,7 @@ class CallableForecaster(Forecaster):
 
     def forecast(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
         start, horizon = episodes.prompt_len, episodes.horizon
-        known = episodes.in_user_units(episodes.prompts if rollout else episodes.values)
+        known = _as_written(episodes, episodes.prompts if rollout else episodes.values)
         forecasts = np.empty((len(episodes), horizon, episodes.dim))
         with progress.task(f"Calling {self.name}", len(episodes)) as advance:
             for i, history in enumerate(known):
@@ -72,3 +72,19 @@ class CallableForecaster(Forecaster):
                 "Make it fall back on a finite forecast, such as the last value."
             )
         return steps.astype(np.float64)
+
+
+def _as_written(episodes: NumericEpisodes, scaled: Floats) -> Floats:
+    """Values in the user's units, with no more digits than the scaled ones can vouch for.
+
+    Undoing the scaling turns a count of 0 into 1e-8 or -1e-8, which misleads a function that
+    looks for zeros or takes a root.
+    """
+    values = episodes.in_user_units(scaled)
+    doubt = np.spacing(np.abs(scaled)) * episodes.scale[:, None]
+    doubt += 4 * np.spacing(np.abs(values) + np.abs(episodes.centre[:, None]))
+    digits = np.floor(-np.log10(2 * doubt)).clip(-300, 300)
+    # Whole powers of ten are exact, and their inverses are not.
+    up, down = 10 ** digits.clip(0), 10 ** (-digits).clip(0)
+    rounded = np.rint(values * up / down) * down / up + 0.0
+    return np.where(np.abs(rounded - values) <= doubt, rounded, values)

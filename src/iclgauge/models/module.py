@@ -62,7 +62,7 @@ class ModuleNetwork(NumericNetwork):
 
     @torch.no_grad()
     def check_causal(self, episodes: NumericEpisodes) -> None:
-        """Refuse a module that reads later values: its teacher-forced error would be a fiction."""
+        """Refuse a module that reads later values or other episodes: its error would be false."""
         theta = self._start[None]
         generator = torch.Generator().manual_seed(0)
         # Away from the starting point, where a zero read-out can hide a leak.
@@ -70,16 +70,27 @@ class ModuleNetwork(NumericNetwork):
         values = self.encode(episodes.take(slice(4)), theta)[None]
         start = episodes.prompt_len
         before = self.predict(theta, values, start)
+        noisy = values + torch.randn(values.shape, generator=generator)
+        for kept in (slice(1), slice(-1, None)):
+            changed = noisy.clone()
+            changed[:, kept] = values[:, kept]
+            if _differ(before[:, kept], self.predict(theta, changed, start)[:, kept]):
+                raise InputError(
+                    f"{self.name} mixes episodes: its predictions for one changed when the others "
+                    "did. The first axis is the episode, so give its layers batch_first=True."
+                )
         for step in range(episodes.horizon - 1):
-            changed = values.clone()
-            changed[:, :, start + step :] += 1
-            after = self.predict(theta, changed, start)
-            if not torch.allclose(before[:, :, step], after[:, :, step], rtol=1e-4, atol=1e-5):
+            changed = torch.cat([values[:, :, : start + step], noisy[:, :, start + step :]], dim=2)
+            if _differ(before[:, :, step], self.predict(theta, changed, start)[:, :, step]):
                 raise InputError(
                     f"{self.name} is not causal: its prediction of output {step + 1} changed when "
                     "that output and later ones did. Give its attention or convolutions a "
                     "causal mask."
                 )
+
+
+def _differ(before: Tensor, after: Tensor) -> bool:
+    return not torch.allclose(before, after, rtol=1e-4, atol=1e-5, equal_nan=True)
 
 
 @contextmanager

@@ -97,7 +97,9 @@ def _on_baselines(fitted: Fitted, validation: NumericEpisodes) -> list[str]:
     if gains[name].surely_positive:
         return []
     ours = risk(model, validation).mean
-    verdict = "beats the model" if gains[name].surely_negative else "does about as well"
+    verdict = "is not clearly worse" if gains[name].mean >= 0 else "does better, if not clearly"
+    if gains[name].surely_negative:
+        verdict = "beats the model"
     return [
         f"Consider the {name} baseline instead: rolled out on validation data "
         f"it {verdict} ({ours + gains[name].mean:.3g} against the model's {ours:.3g})."
