@@ -90,3 +90,11 @@ def test_interval_of_beta_mean_covers(seeds, twins):
         found = crossed_mean(simulated_changes(generator, sizes, seeds, 3).mean(axis=1))
         covered.append(found.low <= 1 <= found.high)
     assert np.mean(covered) >= 0.92
+
+
+def test_twins_are_picked_independently_of_the_batches():
+    # Four steps of two draw a given one of 5,000 samples once in 600 runs.
+    study = study_of("gpt2", random_episodes(5000), random_episodes(4, seed=1))
+    for seed in range(5):
+        seeded = replace(study, replica=Replica(seed=seed))
+        assert measure_stability(seeded, VALIDATION, twins=1, seeds=1).beta_max == 0

@@ -14,6 +14,7 @@ from iclgauge.measure.risk import episode_losses
 from iclgauge.models.network import E, Network, Trained
 from iclgauge.records.stability import Influence, SampleEffect
 from iclgauge.training.reverse import sample_effects
+from iclgauge.training.sampling import apart_from_batches
 from iclgauge.training.study import Study
 
 Change = Literal["remove", "replace"]
@@ -79,7 +80,7 @@ def measure_influence(study: Study[E], validation: E, change: Change, confirm: i
     confirm = min(confirm, len(order))
     each_end = max(0, min(confirm // 4, (confirm - _FEWEST_RANDOM) // 2))
     extreme = np.concatenate([order[:each_end], order[len(order) - each_end :]])
-    rest = np.random.default_rng([study.replica.seed, 3]).permutation(np.setdiff1d(order, extreme))
+    rest = apart_from_batches(study.replica.seed).permutation(np.setdiff1d(order, extreme))
     # Samples that were never drawn agree trivially, so they go last and do not count.
     rest = rest[np.argsort(effects[rest] == 0, kind="stable")]
     random = rest[: confirm - len(extreme)]

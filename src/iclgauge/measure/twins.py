@@ -13,6 +13,7 @@ from iclgauge.measure.curve import recorded_steps
 from iclgauge.models.network import E
 from iclgauge.records.base import Interval
 from iclgauge.records.stability import Stability, TwinStep
+from iclgauge.training.sampling import apart_from_batches
 from iclgauge.training.study import Study
 
 _SHARED_PROBES = 64
@@ -26,7 +27,7 @@ def measure_stability(study: Study[E], validation: E, *, twins: int, seeds: int)
     A twin is probed on shared validation episodes, then on the sample that it lost and the one
     that it gained.
     """
-    generator = np.random.default_rng([study.replica.seed, 2])
+    generator = apart_from_batches(study.replica.seed)
     weights = study.weights
     twins = min(twins, int(np.count_nonzero(weights)))
     replaced = generator.choice(len(weights), twins, replace=False, p=weights)

@@ -58,6 +58,11 @@ def with_swaps(index: Ints, coefficients: Floats, replica: Replica) -> tuple[Int
     return index, coefficients
 
 
+def apart_from_batches(seed: int) -> np.random.Generator:
+    """A stream for picking twins. One that a step also used would pick the samples it draws."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[1]))
+
+
 def dropout_seed(seed: int, step: int) -> int:
     return int(np.random.SeedSequence([seed, step, 1]).generate_state(1)[0])
 
