@@ -39,9 +39,9 @@ def test_a_clean_audit_has_no_warnings_and_seven_answers_with_their_kinds():
     [
         (interval(0.01, 0.009), None),
         (interval(0.01, 0.01), "not clearly ahead of pooled ridge"),
-        (interval(-0.01, 0.02), "not clearly ahead of pooled ridge"),
+        (interval(-0.01, 0.02), "does better than the model"),
         ({"mean": 5, "low": None, "high": None}, "not clearly ahead of pooled ridge"),
-        ({"mean": -5, "low": None, "high": None}, "not clearly ahead of pooled ridge"),
+        ({"mean": -5, "low": None, "high": None}, "if not clearly"),
         (interval(-0.01, 0.009), "pooled ridge beats the model"),
     ],
 )
@@ -76,6 +76,8 @@ def test_too_few_units_is_not_called_unsafe_nor_excused_when_the_error_is_high()
     assert 'does not mean "unsafe"' in within
     assert "above the tolerance" in above
     assert "unsafe" not in above
+    assert "too few" in answer("horizon", few).headline
+    assert "above" in answer("horizon", few | {"horizon.steps.0.rollout_clipped": 1.0}).headline
 
 
 def test_a_bound_at_the_cap_promises_nothing():

@@ -42,7 +42,7 @@ def test_the_page_embeds_every_figure_and_refers_to_nothing_else(full):
 
 
 def test_warnings_come_first_then_the_answers_then_the_evidence(full):
-    landmarks = ["not clearly ahead of pooled ridge", *QUESTIONS.values(), "Model's advantage"]
+    landmarks = ["not clearly", *QUESTIONS.values(), "Model's advantage"]
     positions = [full.text.index(landmark) for landmark in landmarks]
     assert positions == sorted(positions)
 

@@ -45,6 +45,9 @@ def _baselines(result: AuditResult) -> Iterator[Alert]:
         if winners:
             claim = f"{best.name} beats the model ({errors} against the model's {own})"
             also = "The model is also behind"
+        elif best.gain.mean < 0:
+            claim = f"{best.name} ({errors}) does better than the model ({own}), if not clearly"
+            also = "Nor is it clearly ahead of"
         else:
             claim = f"the model ({own}) is not clearly ahead of {best.name} ({errors})"
             also = "Nor is it clearly ahead of"

@@ -62,7 +62,8 @@ def _context(result: AuditResult) -> Answer:
     errors = f"error {number(result.risk.target.mean)}, or {number(control.swapped.mean)} swapped"
     standings = {standing(rival.gain) for mode in modes(result) for rival in rivals(result, mode)}
     if not control.gain.surely_positive:
-        headline = f"Not shown: its own context is no clear help ({errors})."
+        helps = "helps, but not clearly" if control.gain.mean > 0 else "is no help"
+        headline = f"Not shown: its own context {helps} ({errors})."
     elif "behind" in standings:
         headline = f"Yes ({errors}), but a baseline does better."
     elif "unclear" in standings:
@@ -113,7 +114,9 @@ def _horizon(result: AuditResult) -> Answer:
         detail.append("Later steps were not tested.")
     else:
         step = horizon.steps[horizon.safe]
-        if horizon.too_few_units:
+        if step.rollout_clipped > horizon.tolerance:
+            headline += f"; the error at step {step.step} is above it"
+        elif horizon.too_few_units:
             headline += f"; too few {plural(result.data.unit)} for step {step.step}"
         detail.append(
             f"At step {step.step} the observed clipped error is {number(step.rollout_clipped)} "
@@ -147,9 +150,9 @@ def stability_answer(result: AuditResult | StabilityResult) -> Answer:
         reason = why_absent(result.not_measured, "stability")
         return Answer(f"Not measured: {reason}", hinges, kind=None)
     headline = (
-        f"One training sample moves losses by {number(stability.beta_mean)} on average, "
-        f"{number(stability.beta_max)} at the worst seen"
-        f"{' (shortened twins)' if stability.shortened else ''}."
+        f"One sample moves losses by {number(stability.beta_mean)} "
+        f"(worst seen {number(stability.beta_max)})"
+        f"{'; shortened twins' if stability.shortened else ''}."
     )
     detail = (
         "Beta's mean and maximum, as lower estimates, from retraining with one sample replaced "
