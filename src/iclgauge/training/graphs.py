@@ -33,13 +33,12 @@ def _captured(compute: Stacked, *inputs: Tensor) -> Stacked:
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
-        # Libraries allocate their workspaces on first use, which must precede the capture.
+        # Libraries allocate their workspaces on a stream's first use, which no graph can hold.
         for _ in range(3):
             compute(*inputs)
     torch.cuda.current_stream().wait_stream(side)
     graph = torch.cuda.CUDAGraph()
-    # The default mode fails if any other thread of the caller's uses CUDA meanwhile.
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+    with torch.cuda.graph(graph, stream=side):
         outputs = compute(*inputs)
 
     def replay(*fresh: Tensor) -> tuple[Tensor, Tensor]:

@@ -105,7 +105,7 @@ def _backwards(
 def _fan_out(steps: int, capacity: int) -> int:
     """Checkpoints per level for the fewest levels that hold `capacity` states or fewer."""
     for levels in range(1, steps.bit_length()):
-        fan_out = math.ceil(steps ** (1 / levels))
+        fan_out = math.ceil(math.pow(steps, 1 / levels))
         if levels * fan_out <= capacity:
             return fan_out
     return 2

@@ -36,7 +36,8 @@ class Sampler:
 
     def first_draws(self, samples: Iterable[int]) -> dict[int, int]:
         """The step at which each sample is first drawn; those never drawn are absent."""
-        waiting, first = set(samples), {}
+        waiting = set(samples)
+        first: dict[int, int] = {}
         for step in range(1, self.recipe.steps + 1):
             if not waiting:
                 break
@@ -81,4 +82,4 @@ def _checked(weights: Floats) -> Floats:
         or not weights.any()
     ):
         raise InputError("Sample weights must be finite, non-negative and not all zero.")
-    return weights / weights.max()
+    return np.asarray(weights / weights.max())
