@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from iclgauge.api.auditing import audit as audit
     from iclgauge.api.auditing import demo as demo
     from iclgauge.api.calculating import bounds as bounds
+    from iclgauge.api.certifying import certify as certify
     from iclgauge.api.predicting import predict as predict
     from iclgauge.api.probing import probe as probe
     from iclgauge.api.reporting import report as report
@@ -24,11 +25,13 @@ if TYPE_CHECKING:
     from iclgauge.errors import InputError as InputError
     from iclgauge.models.learner import Forecaster as Forecaster
     from iclgauge.records.audit import AuditResult as AuditResult
+    from iclgauge.records.certification import CertifyResult as CertifyResult
 
 _HOMES = {
     "audit": "api.auditing",
     "demo": "api.auditing",
     "bounds": "api.calculating",
+    "certify": "api.certifying",
     "predict": "api.predicting",
     "probe": "api.probing",
     "report": "api.reporting",
@@ -37,6 +40,7 @@ _HOMES = {
     "score": "api.scoring",
     "weights": "api.weighting",
     "AuditResult": "records.audit",
+    "CertifyResult": "records.certification",
     "Forecaster": "models.learner",
     "NumericEpisodes": "data.episodes",
     "DivergenceError": "errors",

@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class DivergenceError(RuntimeError):
     """Training left the finite numbers. The message says what to change."""
+
+
+class UnmetRequirementError(Exception):
+    """A command finished, but its result falls short of a --require option."""

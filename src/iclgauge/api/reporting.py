@@ -4,11 +4,16 @@ from pathlib import Path
 
 from iclgauge.pipeline import folder
 from iclgauge.records.audit import AuditResult
+from iclgauge.records.certification import CertifyResult
+from iclgauge.reports.certification_page import write_certification
 from iclgauge.reports.html import write_report
 
 
-def report(run: str | Path) -> AuditResult:
+def report(run: str | Path) -> AuditResult | CertifyResult:
     """Redraw a run's report and figures from its record, and return the record."""
-    result = folder.load_result(Path(run))
-    write_report(result, Path(run))
+    result = folder.load_any_result(Path(run))
+    if isinstance(result, CertifyResult):
+        write_certification(result, Path(run))
+    else:
+        write_report(result, Path(run))
     return result

@@ -13,11 +13,11 @@ from cyclopts.config import Dict
 
 from iclgauge.cli.commands import app
 from iclgauge.cli.display import showing_progress
-from iclgauge.errors import DivergenceError, InputError
+from iclgauge.errors import DivergenceError, InputError, UnmetRequirementError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. Returns 0 when done, 2 for bad input and 1 for anything else."""
+    """Run a command. Returns 0 when done, 2 for bad input, 3 for an unmet requirement, else 1."""
     if arguments is None:
         # The process ends with the command, and a last garbage collection would only delay that.
         atexit.register(gc.freeze)
@@ -30,6 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(_explained(error), 2)
     except InputError as error:
         return _fail(error, 2)
+    except UnmetRequirementError as error:
+        return _fail(error, 3)
     except DivergenceError as error:
         return _fail(error, 1)
     except KeyboardInterrupt:

@@ -13,6 +13,7 @@ from rich.console import Console
 
 import iclgauge
 from iclgauge.cli import groups
+from iclgauge.errors import UnmetRequirementError
 
 if TYPE_CHECKING:
     from iclgauge.records.base import Record
@@ -182,6 +183,29 @@ def score(
     common.show(result, print_scores, out)
 
 
+@_command(sort_key=5)
+def certify(
+    file: Annotated[Path, Parameter(help="Predictions or losses on data the models never saw.")],
+    /,
+    *,
+    out: Annotated[Path | None, Parameter(help="A folder for the record and the report.")] = None,
+    overwrite: Overwrite = False,
+    common: Common = _PLAIN,
+    settings: Annotated[groups.CertifySettings | None, _FLAT] = None,
+) -> None:
+    """Certify any model's error and safe horizon from a table of its predictions.
+
+    Nixtla's cross-validation layout needs no options.
+    """
+    from iclgauge.reports.terminal import print_certification
+    from iclgauge.reports.wording import printable
+
+    result = iclgauge.certify(file, out=out, overwrite=overwrite, **_given(settings))
+    common.show(result, print_certification, out and out / "report.html")
+    if result.unmet:
+        raise UnmetRequirementError(printable(" ".join(result.unmet)))
+
+
 @_command(sort_key=6)
 def bounds(
     run: Annotated[Path | None, Parameter(help="A finished audit to take settings from.")] = None,
@@ -220,6 +244,10 @@ def report(
     common: Common = _PLAIN,
 ) -> None:
     """Redraw a run's report from its record."""
-    from iclgauge.reports.terminal import print_audit
+    from iclgauge.reports.terminal import print_audit, print_certification
 
-    common.show(iclgauge.report(run), print_audit, run / "report.html")
+    result, page = iclgauge.report(run), run / "report.html"
+    if isinstance(result, iclgauge.CertifyResult):
+        common.show(result, print_certification, page)
+    else:
+        common.show(result, print_audit, page)

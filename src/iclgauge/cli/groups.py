@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from iclgauge.settings.audit import AuditSettings as AuditSettings
     from iclgauge.settings.audit import StabilitySettings as StabilitySettings
     from iclgauge.settings.bounds import BoundsSettings as BoundsSettings
+    from iclgauge.settings.certify import CertifySettings as CertifySettings
     from iclgauge.settings.runs import PredictSettings as PredictSettings
     from iclgauge.settings.runs import ProbeSettings as ProbeSettings
     from iclgauge.settings.text import ScoreSettings as ScoreSettings
@@ -19,6 +20,7 @@ _HOMES = {
     "AuditSettings": "audit",
     "StabilitySettings": "audit",
     "BoundsSettings": "bounds",
+    "CertifySettings": "certify",
     "PredictSettings": "runs",
     "ProbeSettings": "runs",
     "ScoreSettings": "text",

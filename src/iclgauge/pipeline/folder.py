@@ -15,6 +15,7 @@ from iclgauge.errors import InputError
 from iclgauge.files import write_atomically
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.base import FORMAT_VERSION, Record
+from iclgauge.records.certification import CertifyResult
 from iclgauge.records.data import DataSummary
 from iclgauge.settings.base import Settings
 
@@ -89,6 +90,13 @@ def save_record(path: Path, record: Record) -> None:
 
 
 def load_result(run: Path) -> AuditResult:
+    result = load_any_result(run)
+    if isinstance(result, CertifyResult):
+        raise InputError(f"{run} was written by certify, and has no model. Give an audit's folder.")
+    return result
+
+
+def load_any_result(run: Path) -> AuditResult | CertifyResult:
     path = run / RESULT
     if not path.is_file():
         raise InputError(f"{run} has no {RESULT}. Give the --out folder of a finished audit.")
@@ -98,6 +106,8 @@ def load_result(run: Path) -> AuditResult:
             f"{run} has format version {written_as}, and this iclgauge reads up to "
             f"{FORMAT_VERSION}. Upgrade iclgauge."
         )
+    if "ranking" in load_json(path):
+        return load_record(path, CertifyResult)
     return load_record(path, AuditResult)
 
 

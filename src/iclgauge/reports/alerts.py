@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from iclgauge.records.audit import AuditResult
-from iclgauge.reports.findings import model_risk, modes, rivals, says_nothing, standing
+from iclgauge.reports.findings import Certified, model_risk, modes, rivals, says_nothing, standing
 from iclgauge.reports.wording import (
     capitalised,
     count,
@@ -29,7 +29,11 @@ class Alert:
 
 
 def audit_alerts(result: AuditResult) -> list[Alert]:
-    checks = (_baselines, _too_few_units, _empty_certificate, _clipping, _assumption)
+    return [*_baselines(result), *certificate_alerts(result), *assumption_alerts(result)]
+
+
+def certificate_alerts(result: Certified) -> list[Alert]:
+    checks = (_too_few_units, _empty_certificate, _clipping)
     return [alert for check in checks for alert in check(result)]
 
 
@@ -57,7 +61,7 @@ def _baselines(result: AuditResult) -> Iterator[Alert]:
         yield Alert(f"{capitalised(mode)}, {claim}.", detail)
 
 
-def _too_few_units(result: AuditResult) -> Iterator[Alert]:
+def _too_few_units(result: Certified) -> Iterator[Alert]:
     horizon, units, unit = result.horizon, result.certificate.units, result.data.unit
     if not horizon.too_few_units or horizon.safe >= len(horizon.steps):
         return
@@ -81,7 +85,7 @@ def _too_few_units(result: AuditResult) -> Iterator[Alert]:
         )
 
 
-def _empty_certificate(result: AuditResult) -> Iterator[Alert]:
+def _empty_certificate(result: Certified) -> Iterator[Alert]:
     certificate = result.certificate
     if says_nothing(certificate):
         where = "at" if certificate.risk_upper >= certificate.cap else "nearly at"
@@ -94,7 +98,7 @@ def _empty_certificate(result: AuditResult) -> Iterator[Alert]:
         )
 
 
-def _clipping(result: AuditResult) -> Iterator[Alert]:
+def _clipping(result: Certified) -> Iterator[Alert]:
     certificate = result.certificate
     clipped = f"{percent(certificate.share_clipped)} of losses were clipped"
     detail = (
@@ -109,7 +113,7 @@ def _clipping(result: AuditResult) -> Iterator[Alert]:
         yield Alert(f"{clipped}: the certificate understates the largest errors.", detail)
 
 
-def _assumption(result: AuditResult) -> Iterator[Alert]:
+def assumption_alerts(result: Certified) -> Iterator[Alert]:
     certificate = result.certificate
     if certificate.kind != "conditional":
         return

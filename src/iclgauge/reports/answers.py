@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.base import Kind
 from iclgauge.records.stability import Influence, SampleEffect, StabilityResult
-from iclgauge.reports.findings import error_parts, modes, rivals, says_nothing, standing
+from iclgauge.reports.findings import Certified, error_parts, modes, rivals, says_nothing, standing
 from iclgauge.reports.wording import (
     capitalised,
     confidence,
@@ -48,13 +48,16 @@ def audit_answers(result: AuditResult) -> dict[str, Answer]:
     """The answers, keyed and ordered like `QUESTIONS`."""
     return {
         "context": _context(result),
-        "promise": _promise(result),
-        "horizon": _horizon(result),
+        **certificate_answers(result),
         "sources": _sources(result),
         "stability": stability_answer(result),
         "reweighting": _reweighting(result),
         "advice": _advice(result),
     }
+
+
+def certificate_answers(result: Certified) -> dict[str, Answer]:
+    return {"promise": _promise(result), "horizon": _horizon(result)}
 
 
 def _context(result: AuditResult) -> Answer:
@@ -81,7 +84,7 @@ def _context(result: AuditResult) -> Answer:
     return Answer(headline, " ".join(detail))
 
 
-def _promise(result: AuditResult) -> Answer:
+def _promise(result: Certified) -> Answer:
     certificate = result.certificate
     beside = (
         f"unclipped mean {number(certificate.unclipped_mean)}, "
@@ -100,7 +103,7 @@ def _promise(result: AuditResult) -> Answer:
     return Answer(headline, detail, certificate.kind)
 
 
-def _horizon(result: AuditResult) -> Answer:
+def _horizon(result: Certified) -> Answer:
     horizon = result.horizon
     tested, tolerance = len(horizon.steps), upper_bound(horizon.tolerance)
     headline = f"{horizon.safe:,} of {count(tested, 'step')} certified at tolerance {tolerance}"

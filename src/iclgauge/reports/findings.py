@@ -1,11 +1,13 @@
 """What a record's numbers support. Words, tables and figures all ask here, so they agree."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.base import Interval
-from iclgauge.records.certificate import Certificate
+from iclgauge.records.certificate import Certificate, Horizon
+from iclgauge.records.certification import PredictionsSummary
+from iclgauge.records.data import DataSummary
 from iclgauge.records.reweighting import GroupShift
 from iclgauge.reports.wording import baseline_name
 
@@ -15,6 +17,17 @@ Standing = Literal["ahead", "behind", "unclear"]
 FLOOR = "bayes"
 NAMED_GROUPS = 12
 _NEARLY_THE_CAP = 0.95
+
+
+class Certified(Protocol):
+    """An audit, or one model in a table of predictions."""
+
+    @property
+    def data(self) -> DataSummary | PredictionsSummary: ...
+    @property
+    def certificate(self) -> Certificate: ...
+    @property
+    def horizon(self) -> Horizon: ...
 
 
 def standing(gain: Interval) -> Standing:

@@ -56,6 +56,21 @@ def write_report(result: AuditResult, folder: Path) -> Path:
 
 
 def _render(result: AuditResult, figures: dict[str, bytes]) -> str:
+    return render(
+        "report.html",
+        figures,
+        result=result,
+        alerts=audit_alerts(result),
+        answers=answers.audit_answers(result),
+        questions=answers.QUESTIONS,
+        error_parts=findings.error_parts(result),
+        floor=findings.FLOOR,
+        max_examples=MAX_EXAMPLES,
+    )
+
+
+def render(template: str, figures: dict[str, bytes], /, **values: object) -> str:
+    """Fill a template, escaping all that it prints and embedding the PNG `figures`."""
     environment = Environment(
         loader=PackageLoader("iclgauge.reports"),
         autoescape=True,
@@ -65,18 +80,9 @@ def _render(result: AuditResult, figures: dict[str, bytes]) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update({function.__name__: function for function in _FILTERS})
-    environment.globals.update(
-        result=result,
-        alerts=audit_alerts(result),
-        answers=answers.audit_answers(result),
-        questions=answers.QUESTIONS,
-        retuning=answers.RETUNING,
-        error_parts=findings.error_parts(result),
-        floor=findings.FLOOR,
-        max_examples=MAX_EXAMPLES,
-        figures={name: base64.b64encode(png).decode() for name, png in figures.items()},
-    )
-    return environment.get_template("report.html").render()
+    embedded = {name: base64.b64encode(png).decode() for name, png in figures.items()}
+    environment.globals.update(values, retuning=answers.RETUNING, figures=embedded)
+    return environment.get_template(template).render()
 
 
 def _displayed(value: object) -> object:

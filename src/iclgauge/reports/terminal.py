@@ -9,8 +9,9 @@ from rich.text import Text
 
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.base import Interval
+from iclgauge.records.certification import CertifyResult
 from iclgauge.records.stability import Influence, StabilityResult, TwinStep
-from iclgauge.reports.alerts import audit_alerts
+from iclgauge.reports.alerts import Alert, audit_alerts
 from iclgauge.reports.answers import (
     RETUNING,
     audit_answers,
@@ -18,6 +19,13 @@ from iclgauge.reports.answers import (
     screen_note,
     stability_answer,
     twins_note,
+)
+from iclgauge.reports.certification import (
+    confidence_note,
+    limits_note,
+    model_views,
+    ranking_answer,
+    table_alerts,
 )
 from iclgauge.reports.findings import error_parts
 from iclgauge.reports.wording import (
@@ -49,12 +57,7 @@ def print_audit(result: AuditResult, console: Console) -> None:
     data = result.data
     target = shortened(data.target, 42) if data.target else "held-out source"
     console.print(_text(f"Audit of {shortened(data.source, 42)} on {target}", "bold"))
-
-    alerts = _grid()
-    for alert in audit_alerts(result):
-        alerts.add_row(_text("!", "bold yellow"), _text(alert.headline, "yellow"))
-    if alerts.row_count:
-        console.print(alerts)
+    _print_alerts(audit_alerts(result), console)
 
     answers = _grid()
     answers.add_column(no_wrap=True, justify="right")
@@ -68,6 +71,37 @@ def print_audit(result: AuditResult, console: Console) -> None:
     console.print(answers)
     level = confidence(result.certificate.delta)
     console.print(_text(f"Bounds hold at {level}, for averages only. {RETUNING}", "dim"))
+
+
+def print_certification(result: CertifyResult, console: Console) -> None:
+    """Print each model's certificate and safe horizon, then the ranking."""
+    console.print(_text(f"Certificate from {shortened(result.data.source, 60)}", "bold"))
+    console.print(_text(limits_note(result)))
+    _print_alerts(table_alerts(result), console)
+    for view in model_views(result):
+        _heading(view.name, console)
+        _print_alerts(view.alerts, console)
+        rows = [(_TOPICS[key], each.headline, each.kind) for key, each in view.answers.items()]
+        answers = _grid()
+        answers.add_column(no_wrap=True, justify="right")
+        for topic, line, kind in [*rows, *(("Needs", need, "estimate") for need in view.needs)]:
+            answers.add_row(_text(topic, "bold"), _text(line), _text(kind or "", "dim"))
+        console.print(answers)
+    if len(result.models) > 1:
+        _heading("Ranking", console)
+        console.print(_text(ranking_answer(result).headline))
+    console.print()
+    if (result.required_horizon or result.required_risk) and not result.unmet:
+        console.print(_text("Every requirement is met.", "bold"))
+    console.print(_text(confidence_note(result), "dim"))
+
+
+def _print_alerts(alerts: list[Alert], console: Console) -> None:
+    grid = _grid()
+    for alert in alerts:
+        grid.add_row(_text("!", "bold yellow"), _text(alert.headline, "yellow"))
+    if alerts:
+        console.print(grid)
 
 
 def print_stability(result: StabilityResult, console: Console) -> None:

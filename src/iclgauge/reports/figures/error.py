@@ -55,6 +55,7 @@ def by_step(horizon: Horizon) -> Axes:
         Line("Rolled out", [step.rollout for step in horizon.steps], canvas.BLUE),
         Line("Teacher-forced", [step.teacher_forced for step in horizon.steps], canvas.GREY, "--"),
     ]
+    lines = [line for line in lines if None not in line.values]
     certified = max(*band, horizon.tolerance)
     observed = [value or 0 for line in lines for value in line.values]
     canvas.draw_lines(axes, steps, lines, canvas.limits([certified, *observed], 3 * certified))

@@ -1,0 +1,177 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from iclgauge.cli import main
+
+BACKTEST = Path(__file__).parents[1] / "fixtures" / "statsforecast_cv.csv"
+LIMITS = ("--cap", 4, "--tolerance", 1)
+
+
+@pytest.fixture
+def certify(tmp_path, capsys):
+    """Runs the command on a file or a table, and returns its record, or what it printed."""
+
+    def run(table, *words, status=0, record=True):
+        path = table
+        if not isinstance(table, Path):
+            path = tmp_path / "table.csv"
+            pl.DataFrame(table).write_csv(path)
+        assert main(["certify", str(path), *map(str, words), *["--json"] * record]) == status
+        printed = capsys.readouterr()
+        if record and status != 2:
+            return json.loads(printed.out)
+        return " ".join((printed.out + printed.err).split())
+
+    return run
+
+
+def forecasts(errors):
+    """A table from [series, step] errors."""
+    series, step = np.indices(errors.shape).reshape(2, -1)
+    return pl.DataFrame({"unit": series, "step": step + 1, "y": 5.0, "pred": 5 + errors.ravel()})
+
+
+def test_statsforecast_output_needs_no_options(certify):
+    result = certify(BACKTEST)
+    assert list(result["models"]) == ["Naive", "SeasonalNaive"]
+    assert (result["data"]["units_set_aside"], result["certificate"]["units"]) == (24, 96)
+    assert (result["certificate"]["kind"], result["certificate"]["delta"]) == ("conditional", 0.025)
+    assert (result["best"], result["data"]["horizon"]) == ("SeasonalNaive", 4)
+
+
+def test_statsforecast_means_match_a_group_by(certify):
+    result = certify(BACKTEST, "--predicted", "naive", "--cap", 40, "--tolerance", 15)
+    rows = pl.read_csv(BACKTEST).with_columns(
+        loss=(pl.col("y") - pl.col("Naive")) ** 2,
+        step=pl.col("ds").rank().over("unique_id", "cutoff"),
+    )
+    steps = rows.group_by("step").agg(pl.mean("loss"), clipped=pl.col("loss").clip(0, 40).mean())
+    for found, (_, mean, clipped) in zip(
+        result["horizon"]["steps"], steps.sort("step").rows(), strict=True
+    ):
+        assert (found["rollout"], found["rollout_clipped"]) == pytest.approx((mean, clipped))
+    assert result["certificate"]["share_clipped"] == pytest.approx((rows["loss"] > 40).mean())
+    assert result["risk"]["rollout"]["mean"] == pytest.approx(rows["loss"].mean())
+    assert result["certificate"]["units"] == 120
+
+
+def test_no_errors_in_100(certify):
+    table = {"label": ["Cat", "dog"] * 50, "prediction": ["cat ", "DOG"] * 50}
+    certificate = certify(table)["certificate"]
+    assert certificate["risk_upper"] == pytest.approx(1 - 0.05 ** (1 / 100))
+    assert (certificate["units"], certificate["kind"]) == (100, "guarantee")
+    assert "every row is assumed to be an independent draw" in certify(table, record=False)
+
+
+def test_ten_rows_cannot_certify_five_per_cent(certify):
+    table = {"label": ["a", "b"] * 5, "prediction": ["a", "b"] * 5}
+    printed = certify(table, "--require-risk", 0.05, status=3, record=False)
+    assert "10 held out, 59 needed" in printed
+    assert "about 49 more rows" in printed
+
+
+def test_series_are_counted_not_windows(certify):
+    table = pl.concat([forecasts(np.zeros((3, 2)))] * 500)
+    result = certify(table, *LIMITS)
+    assert (result["certificate"]["units"], result["horizon"]["safe"]) == (3, 0)
+    assert result["horizon"]["too_few_units"]
+
+
+@pytest.mark.parametrize("good", [0, 3])
+def test_the_horizon_ends_before_a_forecast_decays(certify, good):
+    errors = np.full((80, 6), 0.1)
+    errors[:, good:-1] = -5
+    assert certify(forecasts(errors), *LIMITS)["horizon"]["safe"] == good
+
+
+def test_eight_equal_models_have_no_winner(certify):
+    losses = np.random.default_rng(0).exponential(0.5, (8, 300))
+    table = {f"m{n}": each for n, each in enumerate(losses)}
+    result = certify(table, "--loss", ",".join(table), *LIMITS)
+    assert (result["best"], result["ranking"]) == (None, [])
+    assert result["certificate"]["delta"] == 0.05 / 8
+
+
+def test_a_model_made_worse_is_shown_behind(certify):
+    before = np.random.default_rng(0).uniform(0, 3, 300)
+    table = {"after": before + 0.15, "before": before}
+    result = certify(table, "--loss", "after", "--loss", "before", *LIMITS)
+    assert result["best"] == "before"
+    assert 0 < result["ranking"][0]["margin"] < 0.15
+
+
+def test_every_model_must_meet_the_requirements(certify):
+    table = forecasts(np.zeros((80, 3))).with_columns(bad=5.0 + 9 * (pl.col("step") > 1))
+    assert certify(table, *LIMITS, "--require-horizon", 3, "--require-risk", 0.5)["unmet"] == []
+    both = ("--predicted", "pred,bad", *LIMITS)
+    assert (
+        "bad has 1 certified step"
+        in certify(table, *both, "--require-horizon", 3, status=3)["unmet"][0]
+    )
+    assert "has only 3" in certify(table, *LIMITS, "--require-horizon", 4, status=3)["unmet"][0]
+
+
+def test_squared_error_says_its_scale(certify):
+    printed = certify(forecasts(np.zeros((80, 2))), "--tolerance", 25, "--cap", 99, record=False)
+    assert "an MSE, not an RMSE" in printed
+    assert "Tolerance 25, an RMSE of 5" in printed
+
+
+def test_the_report_keeps_names_as_text_and_guards_its_folder(certify, tmp_path):
+    name, out = "=<script>$x$", tmp_path / "out"
+    table = forecasts(np.zeros((80, 2))).rename({"pred": name})
+    words = ("--predicted", name, "--out", out, *LIMITS)
+    result = certify(table, *words)
+    page = (out / "report.html").read_text()
+    assert json.loads((out / "result.json").read_text()) == result
+    assert "<script>" not in page
+    assert "&lt;script&gt;" in page
+    assert "Teacher-forced" not in page
+    assert pl.read_csv(out / "steps.csv")["model"][0] == f"'{name}"
+    assert "holds another run" in certify(table, *words, "--seed", 1, status=2)
+    (out / "report.html").unlink()
+    assert main(["report", str(out)]) == 0
+    assert (out / "report.html").read_text() == page
+
+
+@pytest.mark.parametrize(
+    ("table", "words", "message"),
+    [
+        ({"a": [1, 2], "b": [1, 2]}, (), "Give --actual COL and --predicted COL"),
+        ({"step": [1, 2], "loss": [1, 2]}, (), "Give --unit COL"),
+        ({"unit": ["a", None], "loss": [1, 2]}, (), "line 3: column 'unit' names no unit"),
+        ({"unit": [1, 1], "step": [0, 1], "loss": [1, 2]}, (), "line 2: column 'step' must"),
+        ({"unit": [1, 1], "step": [1, 10**9], "loss": [1, 2]}, (), "Give a lower --horizon"),
+        ({"loss": [1, -2]}, (), "line 3: a loss is negative"),
+        ({"loss": [1.0, 0.5]}, ("--metric", "zero-one"), "line 3: a zero-one loss"),
+        ({"loss": [1, 0]}, ("--metric", "zero-one", "--tolerance", 5), "Give 0.05 for 5%"),
+        ({"loss": [1, 2]}, ("--cap", 1, "--tolerance", 1), "above the tolerance"),
+        ({"loss": [1, 2]}, (*LIMITS, "--require-risk", 4), "clipping alone"),
+        ({"loss": [0, 0]}, (), "Give --tolerance"),
+        ({"label": ["yes", "no"], "pred": [1, 0]}, (), "Write them alike"),
+        ({"y": [1, 2]}, ("--actual", "y", "--predicted", "y"), "named twice"),
+        (
+            {"unit": [1, 1], "ds": [2, 2], "cutoff": [1, 1], "y": 1, "m": 1},
+            (),
+            "line 3: an earlier",
+        ),
+        ({"unit": [1, 1], "ds": [1, 2], "cutoff": [1, 1], "y": 1, "m": 1}, (), "is not after"),
+    ],
+)
+def test_bad_input_gets_one_message(certify, table, words, message):
+    assert message in certify(table, *words, status=2)
+
+
+def test_torch_is_never_imported(tmp_path):
+    code = (
+        "import sys; from iclgauge.cli import main; "
+        "assert main(sys.argv[1:]) == 0; assert 'torch' not in sys.modules"
+    )
+    words = ["certify", BACKTEST, "--predicted", "Naive", "--out", tmp_path]
+    subprocess.run([sys.executable, "-c", code, *words], check=True, capture_output=True)
