@@ -53,6 +53,6 @@ def _save(result: CertifyResult, run: Path, request: dict[str, Any]) -> None:
     rows = [(name, step) for name, model in result.models.items() for step in model.horizon.steps]
     fields = [field for field in TableStep.model_fields if field != "teacher_forced"]
     columns = {field: [getattr(step, field) for _, step in rows] for field in fields}
-    write_csv(run / "steps.csv", {"model": [name for name, _ in rows], **columns})
+    write_csv(run / folder.STEPS, {"model": [name for name, _ in rows], **columns})
     write_certification(result, run)
     folder.save_record(run / folder.RESULT, result)

@@ -29,6 +29,9 @@ WEIGHTS = "model.safetensors"
 INTERVALS = "intervals.safetensors"
 PROBES = "probes.safetensors"
 SAMPLES = "samples.csv"
+STEPS = "steps.csv"
+UNITS = "units.csv"
+EPISODES = "episodes.csv"
 _LOCK = ".lock"
 
 
@@ -77,8 +80,10 @@ def claimed(
 
 def begin_writing(run: Path, request: Mapping[str, Any], resolved: Mapping[str, Any]) -> None:
     """Drop what an earlier run left that this one might not replace, and record the settings."""
-    for name in (RESULT, STABILITY, MODEL, WEIGHTS, INTERVALS, PROBES, SAMPLES):
-        (run / name).unlink(missing_ok=True)
+    if _request_in(run):
+        tables = SAMPLES, STEPS, UNITS, EPISODES
+        for name in (RESULT, STABILITY, MODEL, WEIGHTS, INTERVALS, PROBES, *tables, "report.html"):
+            (run / name).unlink(missing_ok=True)
     libraries = ("iclgauge", "torch", "numpy", "scipy", "polars")
     versions = {"python": platform.python_version()} | {name: version(name) for name in libraries}
     content = {"request": request, "resolved": resolved, "versions": versions}
@@ -100,13 +105,14 @@ def load_any_result(run: Path) -> AuditResult | CertifyResult:
     path = run / RESULT
     if not path.is_file():
         raise InputError(f"{run} has no {RESULT}. Give the --out folder of a finished audit.")
-    written_as = load_json(path).get("format_version")
+    content = load_json(path)
+    written_as = content.get("format_version")
     if isinstance(written_as, int) and written_as > FORMAT_VERSION:
         raise InputError(
             f"{run} has format version {written_as}, and this iclgauge reads up to "
             f"{FORMAT_VERSION}. Upgrade iclgauge."
         )
-    if "ranking" in load_json(path):
+    if "ranking" in content:
         return load_record(path, CertifyResult)
     return load_record(path, AuditResult)
 

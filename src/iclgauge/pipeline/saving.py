@@ -49,7 +49,7 @@ def save_audit(
 
     steps = result.horizon.steps
     write_csv(
-        run / "steps.csv",
+        run / folder.STEPS,
         {name: [getattr(step, name) for step in steps] for name in HorizonStep.model_fields},
     )
     scores, cap = audited.judged.scores, result.certificate.cap
@@ -58,10 +58,10 @@ def save_audit(
         "rollout": scores.rollout.mean(axis=1),
         "rollout_clipped": np.minimum(scores.rollout, cap).mean(axis=1),
     }
-    write_csv(run / "episodes.csv", {"unit": holdout.unit, **_keys(holdout), **losses})
+    write_csv(run / folder.EPISODES, {"unit": holdout.unit, **_keys(holdout), **losses})
     units, counts = np.unique(holdout.unit, return_counts=True)
     by_unit = {name: unit_means(each, holdout.unit) for name, each in losses.items()}
-    write_csv(run / "units.csv", {"unit": units, "episodes": counts, **by_unit})
+    write_csv(run / folder.UNITS, {"unit": units, "episodes": counts, **by_unit})
     if audited.retrained.screened:
         save_effects(run / folder.SAMPLES, *audited.retrained.screened)
     folder.save_record(run / folder.RESULT, result)
