@@ -69,6 +69,8 @@ def corrupted(kind, steps, options):
     outputs = study.train.outputs[:CORRUPTED]
     if kind == "noise":
         outputs[:] = np.random.default_rng([options.seed, 1]).normal(size=outputs.shape)
+    elif kind == "offset":
+        outputs += 2
     else:
         # The query then follows -w, while its demonstrations follow w.
         outputs[:, ::2] *= -1
@@ -94,6 +96,7 @@ ROWS = {
     "adamw": with_adamw,
     "series": on_series,
     "noise": partial(corrupted, "noise", 400),
+    "offset": partial(corrupted, "offset", 400),
     "flipped": partial(corrupted, "flipped", 400),
 }
 

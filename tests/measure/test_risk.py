@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from toy_data import episodes_of
 
-from iclgauge.measure.risk import context_control, demonstration_sensitivity, risk, score
+from iclgauge.measure.risk import (
+    context_control,
+    demonstration_sensitivity,
+    risk,
+    score,
+    worst_fitted,
+)
 from iclgauge.models.callable import CallableForecaster
 
 
@@ -35,3 +41,13 @@ def test_an_exploding_rollout_gives_finite_scores():
     losses = score(learner, constant_episodes()).rollout
     assert np.isfinite(losses).all()
     assert losses.min() > 1e30
+
+
+def test_corrupted_samples_are_fitted_worst():
+    episodes = constant_episodes()
+    episodes.outputs[[7, 41], -1] += [[3], [5]]
+    worst = worst_fitted(CallableForecaster(lambda history: history[-1]), episodes, 2)
+    assert [(each.label, each.loss) for each in worst] == [
+        ("41", pytest.approx(12.5)),
+        ("7", pytest.approx(4.5)),
+    ]

@@ -53,6 +53,7 @@ def stability(
             model=summarise(study),
             stability=retrained.stability,
             influence=retrained.influence,
+            worst_fitted=retrained.worst_fitted,
             demonstration_sensitivity=retrained.sensitivity,
             training=curve,
             advice=on_steps(curve, steps) + on_stability(retrained),

@@ -11,7 +11,7 @@ from iclgauge.models.learner import Learner
 from iclgauge.models.network import E
 from iclgauge.records.audit import ContextControl
 from iclgauge.records.base import Interval
-from iclgauge.records.stability import DemonstrationSensitivity
+from iclgauge.records.stability import DemonstrationSensitivity, SampleLoss
 
 _ROUNDING = 1e-6  # of a scaled value in float32
 
@@ -69,6 +69,14 @@ def demonstration_sensitivity(learner: Learner[E], episodes: E) -> Demonstration
         largest=float(changes.max()),
         by_position=changes.mean(axis=0).tolist(),
     )
+
+
+def worst_fitted(learner: Learner[E], train: E, count: int = 10) -> list[SampleLoss]:
+    losses = episode_losses(learner, train)
+    return [
+        SampleLoss(group=train.group[i], label=train.label[i], loss=losses[i])
+        for i in np.argsort(-losses, kind="stable")[:count]
+    ]
 
 
 def _by_episode(losses: Floats) -> Floats:

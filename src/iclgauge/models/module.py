@@ -50,7 +50,14 @@ class ModuleNetwork(NumericNetwork):
             if isinstance(part, _BatchNorm):
                 part.eval()
         kernel = sdpa_kernel(SDPBackend.MATH) if how.twice_differentiable else nullcontext()
-        with kernel, _seeded(seed or 0, theta.device):
+        # cuDNN's recurrent layers have no second derivative, and no first outside training.
+        probing = torch.is_grad_enabled() and (how.twice_differentiable or seed is None)
+        plain = (
+            torch.backends.cudnn.flags(enabled=False)
+            if probing and theta.is_cuda
+            else nullcontext()
+        )
+        with kernel, plain, _seeded(seed or 0, theta.device):
             output = torch.func.functional_call(self.module, self.layout.split(parameters), seen)
         if not isinstance(output, Tensor) or output.shape != seen.shape:
             found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__

@@ -80,7 +80,7 @@ def on_stability(retrained: Retrained) -> list[str]:
         worst = min(confirmed, key=lambda each: each.exact or 0)
         change = "Leaving out" if influence.change == "remove" else "Replacing"
         advice.append(
-            f"Look over the most harmful samples for bad data. {change} {worst.group} at "
+            f"Look over the most harmful samples. {change} {worst.group} at "
             f"{worst.label} lowered validation risk by {-(worst.exact or 0):.2g} under one seed."
         )
     return advice

@@ -76,6 +76,7 @@ def run_audit(inputs: Inputs, setup: Setup, settings: AuditSettings) -> Audited:
         discrepancy=Discrepancy(plug_in=judged.decomposition.shift, test=test),
         stability=retrained.stability,
         influence=retrained.influence,
+        worst_fitted=retrained.worst_fitted,
         demonstration_sensitivity=retrained.sensitivity,
         reweighting=compare_candidates(fitted, splits, validation),
         theory=check_theory(

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from iclgauge.arrays import Floats
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.measure.influence import measure_influence, why_unscreenable
-from iclgauge.measure.risk import demonstration_sensitivity
+from iclgauge.measure.risk import demonstration_sensitivity, worst_fitted
 from iclgauge.measure.twins import measure_stability
 from iclgauge.models.learner import Learner
-from iclgauge.records.stability import DemonstrationSensitivity, Influence, Stability
+from iclgauge.records.stability import DemonstrationSensitivity, Influence, SampleLoss, Stability
 from iclgauge.settings.audit import StabilitySettings
 from iclgauge.training.study import Study
 
@@ -19,6 +19,7 @@ _FEWEST_CONFIRMED = 8
 class Retrained:
     stability: Stability = field(default_factory=Stability)
     influence: Influence | None = None
+    worst_fitted: list[SampleLoss] = field(default_factory=list)
     sensitivity: DemonstrationSensitivity | None = None
     screened: tuple[NumericEpisodes, Floats] | None = None
     """The samples that were screened, and the effect of each."""
@@ -37,6 +38,9 @@ def retrain(
         found.sensitivity = demonstration_sensitivity(learner, validation)
     else:
         found.not_measured["demonstration_sensitivity"] = "The prompts have no demonstrations."
+
+    if study is not None:
+        found.worst_fitted = worst_fitted(learner, study.train)
 
     twins = settings.budget.twins if settings.twins is None else settings.twins
     if study is None or not study.recipe.steps or not twins:

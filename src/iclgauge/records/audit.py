@@ -5,7 +5,7 @@ from iclgauge.records.certificate import Certificate, Horizon
 from iclgauge.records.data import DataSummary
 from iclgauge.records.probes import TheoryCheck
 from iclgauge.records.reweighting import Discrepancy, Reweighting
-from iclgauge.records.stability import DemonstrationSensitivity, Influence, Stability
+from iclgauge.records.stability import DemonstrationSensitivity, Influence, SampleLoss, Stability
 from iclgauge.records.training import ModelSummary, TrainingCurve
 
 
@@ -100,6 +100,8 @@ class AuditResult(Record):
     discrepancy: Discrepancy
     stability: Stability
     influence: Influence | None = None
+    worst_fitted: list[SampleLoss] = []
+    """The training samples with the highest loss, where corrupted data tends to show."""
     demonstration_sensitivity: DemonstrationSensitivity | None = None
     reweighting: Reweighting
     theory: TheoryCheck | None = None

@@ -53,6 +53,14 @@ class SampleEffect(Record):
     """From retraining, for the samples that were confirmed."""
 
 
+class SampleLoss(Record):
+    """A training sample's teacher-forced loss under the trained model."""
+
+    group: str
+    label: str
+    loss: float
+
+
 class Influence(Record):
     kind: Kind = "estimate"
     change: Literal["remove", "replace"]
@@ -85,6 +93,7 @@ class StabilityResult(Record):
     model: ModelSummary
     stability: Stability
     influence: Influence | None = None
+    worst_fitted: list[SampleLoss] = []
     demonstration_sensitivity: DemonstrationSensitivity | None = None
     training: TrainingCurve
     advice: list[str] = []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.base import Kind
-from iclgauge.records.stability import Influence, SampleEffect, StabilityResult
+from iclgauge.records.stability import Influence, SampleEffect, SampleLoss, StabilityResult
 from iclgauge.reports.findings import Certified, error_parts, modes, rivals, says_nothing, standing
 from iclgauge.reports.wording import (
     capitalised,
@@ -175,7 +175,7 @@ def _hinges(influence: Influence | None) -> str:
     )
 
 
-def sample_name(sample: SampleEffect) -> str:
+def sample_name(sample: SampleEffect | SampleLoss) -> str:
     if not sample.label or not sample.group or sample.label.startswith(sample.group):
         return sample.label or sample.group
     return f"{sample.group}, {sample.label}"

@@ -116,6 +116,12 @@ def print_stability(result: StabilityResult, console: Console) -> None:
         _print_influence(result.influence, console)
     else:
         console.print(_text(f"Not measured: {why_absent(result.not_measured, 'influence')}"))
+    if result.worst_fitted:
+        _heading("Highest training losses (look here for corrupted data)", console)
+        table = _table(["Sample", "Loss"], labels=1)
+        for sample in result.worst_fitted[:_SAMPLE_ROWS]:
+            table.add_row(_text(shortened(sample_name(sample), 56)), _text(number(sample.loss)))
+        console.print(table)
 
     _heading("Demonstration sensitivity (no retraining; this is not beta)", console)
     if sensitivity := result.demonstration_sensitivity:
