@@ -8,7 +8,7 @@ from plain_training import DOUBLE, RECIPES, SAMPLES, network_named, plain_traini
 
 from iclgauge.errors import DivergenceError
 from iclgauge.training.hardware import Hardware
-from iclgauge.training.loop import Trainer
+from iclgauge.training.loop import Lane, Trainer
 from iclgauge.training.recipe import Recipe, Replica
 from iclgauge.training.sampling import Sampler
 
@@ -64,6 +64,24 @@ def test_workers_train_the_same_replicas_and_restore_the_thread_count():
     torch.set_num_threads(1)
     for theta, replica in zip(found, REPLICAS, strict=True):
         torch.testing.assert_close(theta, plain_training(network, POOL, recipe, replica))
+
+
+@pytest.mark.parametrize(("name", "bf16"), [("paper", False), ("gpt2", True)])
+def test_one_workers_update_does_not_break_anothers_backward_pass(monkeypatch, name, bf16):
+    hardware = Hardware(bf16=bf16)
+    trainer = Trainer(network_named(name), POOL, RECIPES["sgd"], hardware=hardware)
+    lanes = [Lane(Replica(), Sampler(Replica(), SAMPLES, trainer.recipe))]
+    (theta,), batches = trainer.initial_state([0, 1]), trainer.batches(lanes, 1)
+    _, expected = trainer.gradients(theta[:1], batches)
+    forward = trainer.gradients.sample_losses
+
+    def interrupted(*given):
+        losses = forward(*given)
+        theta[1:].mul_(0.5)
+        return losses
+
+    monkeypatch.setattr(trainer.gradients, "sample_losses", interrupted)
+    torch.testing.assert_close(trainer.gradients(theta[:1], batches)[1], expected)
 
 
 def test_a_twin_equals_its_original_until_its_sample_is_drawn():

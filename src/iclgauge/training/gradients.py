@@ -71,7 +71,8 @@ class Gradients(Generic[E]):
         coefficients: Tensor,
         seeds: Sequence[int] | None = None,
     ) -> tuple[Tensor, Tensor]:
-        theta = theta.detach().requires_grad_()
+        # A copy, because autograd takes another worker's update of its rows for a change to these.
+        theta = theta.detach().clone().requires_grad_()
         losses = self.sample_losses(theta, samples, Pass(seeds))
         (gradient,) = torch.autograd.grad((losses * coefficients).sum(), theta)
         return losses.detach(), gradient
