@@ -98,3 +98,20 @@ def test_twins_are_picked_independently_of_the_batches():
     for seed in range(5):
         seeded = replace(study, replica=Replica(seed=seed))
         assert measure_stability(seeded, VALIDATION, twins=1, seeds=1).beta_max == 0
+
+
+def test_twins_that_never_branched_give_no_interval():
+    study = study_of("gpt2", random_episodes(5000), random_episodes(4, seed=1))
+    found = measure_stability(study, VALIDATION, twins=2, seeds=2)
+    intervals = found.beta_max_interval, found.beta_mean_interval, found.expected_gap
+    assert [(each.mean, each.high) for each in intervals] == [(0, None)] * 3
+
+
+@pytest.mark.parametrize("first", range(0, 1000, 100))
+def test_a_shortened_study_keeps_the_share_of_a_few_heavy_samples(first):
+    weights = np.ones(1000)
+    weights[first : first + 20] = 49  # half of all the weight
+    study = study_of("gpt2", random_episodes(1000), random_episodes(4, seed=1)).with_steps(100)
+    short = replace(study, replica=Replica(weights=weights)).within(10)
+    assert len(short.train) == 100
+    assert short.weights[short.replica.weights > 1].sum() == pytest.approx(0.5)

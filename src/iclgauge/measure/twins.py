@@ -106,7 +106,8 @@ def largest_mean(changes: Floats) -> Interval:
     """
     seeds = changes.shape[-1]
     means = changes.mean(axis=-1)
-    if seeds == 1:
+    # If no twin's sample was drawn, nothing was seen that could bound the change.
+    if seeds == 1 or not changes.any():
         return Interval(mean=means.max(), low=None, high=None)
     errors = changes.std(axis=-1, ddof=1) / math.sqrt(seeds)
     low = (means - stdtrit(seeds - 1, 1 - 0.025 / means.size) * errors).max()
@@ -125,7 +126,7 @@ def crossed_mean(values: Floats, floor: float = 0.0) -> Interval:
     below, above = [], []
     for margin in (values.mean(axis=1), values.mean(axis=0)):
         part = mean_interval(margin, np.arange(len(margin)).astype(str))
-        if part.low is None or part.high is None:
+        if part.low is None or part.high is None or not values.any():
             return Interval(mean=mean, low=None, high=None)
         below.append(part.mean - part.low)
         above.append(part.high - part.mean)

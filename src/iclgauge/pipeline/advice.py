@@ -57,14 +57,26 @@ def on_steps(curve: TrainingCurve, steps: int) -> list[str]:
             f"Validation risk was still falling at step {curve.supported_steps} of {last.step}. "
             f"Try --steps {2 * last.step}."
         ]
+    supported = min(curve.points, key=lambda point: abs(point.step - curve.supported_steps))
+    if supported.validation > (1 + _NOTABLE) * best.validation:
+        return [
+            f"Validation risk fell from {supported.validation:.3g} at step {supported.step} to "
+            f"{best.validation:.3g} at step {best.step}, but there is too little validation data "
+            "to rule out chance. Do not shorten the training on this evidence."
+        ]
     return [
-        f"Validation shows no clear gain after step {curve.supported_steps} of {last.step}, "
-        "so longer training is unlikely to help."
+        f"Validation shows no clear gain after step {curve.supported_steps} of {last.step}. "
+        "The step size shrinks during a run, so only a longer run can show whether more would help."
     ]
 
 
 def on_stability(retrained: Retrained) -> list[str]:
     advice = []
+    if retrained.stability.beta_max == 0:
+        advice.append(
+            "No twin's loss moved, as happens when training never draws the replaced samples. "
+            "A beta of 0 then shows nothing: raise --twins or --steps."
+        )
     points = retrained.stability.over_steps
     if points:
         middle, last = min(points, key=lambda p: abs(2 * p.step - points[-1].step)), points[-1]
@@ -72,16 +84,17 @@ def on_stability(retrained: Retrained) -> list[str]:
             advice.append(
                 f"From step {middle.step} to {last.step} of the twins' training, mean beta grew "
                 f"from {middle.beta_mean:.2g} to {last.beta_mean:.2g} and the gap from "
-                f"{middle.gap:.2g} to {last.gap:.2g}. Fewer steps or more samples would steady it."
+                f"{middle.gap:.2g} to {last.gap:.2g}. Fewer steps or more samples may steady it."
             )
     influence = retrained.influence
     confirmed = [each for each in influence.harmful if each.exact] if influence else []
     if influence and confirmed:
         worst = min(confirmed, key=lambda each: each.exact or 0)
         change = "Leaving out" if influence.change == "remove" else "Replacing"
+        run = "one seed of a shortened training" if influence.shortened else "one seed"
         advice.append(
             f"Look over the most harmful samples. {change} {worst.group} at "
-            f"{worst.label} lowered validation risk by {-(worst.exact or 0):.2g} under one seed."
+            f"{worst.label} lowered validation risk by {-(worst.exact or 0):.2g} under {run}."
         )
     return advice
 

@@ -57,7 +57,12 @@ class Study(Generic[E]):
         if steps >= self.recipe.steps:
             return self
         count = max(len(self.train) * steps // self.recipe.steps, 4 * self.recipe.batch_size)
-        kept = np.sort(np.random.default_rng(0).permutation(len(self.train))[:count])
+        order = np.random.default_rng(0).permutation(len(self.train))
+        if np.ptp(self.weights) > 0 and count < len(order):
+            # Evenly down the weights: a free draw could miss the few samples that carry them.
+            order = order[np.argsort(-self.weights[order], kind="stable")]
+            order = order[np.arange(count) * len(order) // count]
+        kept = np.sort(order[:count])
         weights = None if self.replica.weights is None else self.replica.weights[kept]
         return replace(
             self.with_steps(steps),
