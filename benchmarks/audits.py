@@ -13,6 +13,8 @@ import sys
 import time
 from pathlib import Path
 
+from iclgauge.reports.wording import upper_bound
+
 EMERGING = "Country=Brazil,Mexico,India,South Africa,Thailand,Malaysia"
 
 
@@ -68,7 +70,7 @@ def main():
         certificate, horizon = result["certificate"], result["horizon"]
         costs.append(
             f"| {name} | {seconds:.0f} | {gigabytes:.2f} | {certificate['units']} "
-            f"| {certificate['risk_upper']:.3g} | {certificate['cap']:.3g} "
+            f"| {upper_bound(certificate['risk_upper'])} | {certificate['cap']:.3g} "
             f"| {horizon['safe']} of {len(horizon['steps'])} | {horizon['tolerance']:.3g} |"
         )
         own = [result["risk"][key]["mean"] for key in ("target", "rollout")]

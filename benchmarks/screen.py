@@ -88,6 +88,13 @@ def corrupted(kind, steps, options):
         f"largest in size, {found(-learner.losses(study.train).mean(axis=1))} among the highest "
         f"training losses; risk {risk.mean():.3f} (zero: {zero.mean():.3f})",
     )
+    if options.retrain:
+        exact = exact_effects(study, validation, "remove", np.arange(CORRUPTED))
+        yield (
+            "the same, with each corrupted episode's effect from an exact twin",
+            f"{found(np.concatenate([exact, effects[CORRUPTED:]]))} among the most harmful; "
+            f"{(exact < 0).sum()} do any harm",
+        )
 
 
 ROWS = {
@@ -104,6 +111,7 @@ if __name__ == "__main__":
     parser = parser_for(ROWS, __doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--m4", type=Path, help="the M4 competition's Hourly-train.csv")
+    parser.add_argument("--retrain", action="store_true", help="add a twin per corrupted episode")
     options = parser.parse_args()
     print_table(
         ["Setting", "Result"], (row for name in options.rows for row in ROWS[name](options))

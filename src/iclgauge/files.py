@@ -33,6 +33,7 @@ def check_replaceable(path: Path, *, header: str) -> None:
         return
     if path.is_file():
         with path.open("rb") as file:
-            if file.readline(len(header) + 2).rstrip() in (header.encode(), b""):
-                return
+            first = file.readline(len(header) + 2)
+        if not first or first.rstrip() == header.encode():
+            return
     raise InputError(f"{path} holds something else. Choose another --out, or add --overwrite.")

@@ -89,7 +89,7 @@ def test_damaged_weights_and_a_wrong_path_are_explained(folder):
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(InputError, match=r"pip install 'iclgauge\[text\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[text\]'"):
         load_language_model("distilbert/distilgpt2")
 
 

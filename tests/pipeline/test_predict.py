@@ -39,9 +39,10 @@ def test_intervals_cover_new_series_at_their_level(run, level):
     assert np.mean((low <= actual) & (actual <= high)) == pytest.approx(level / 100, abs=0.06)
 
 
-def test_the_users_file_is_not_overwritten(run, tmp_path):
+@pytest.mark.parametrize("above_header", ["", "\n"])
+def test_the_users_file_is_not_overwritten(run, tmp_path, above_header):
     path = tmp_path / "sales.csv"
-    long_table(seasonal_panel(2)).write_csv(path)
+    path.write_text(above_header + long_table(seasonal_panel(2)).write_csv())
     content = path.read_bytes()
     with pytest.raises(iclgauge.InputError, match="--overwrite"):
         iclgauge.predict(run, path, out=path, learner=repeat_season)

@@ -14,7 +14,7 @@ from iclgauge.reports.html import write_report
 from iclgauge.settings.audit import AuditSettings
 
 # Small enough to watch. The adapt split is kept small, so that pooling it leaves some shift to see.
-_DEMO = {
+_DEMO: dict[str, Any] = {
     "effort": "quick",
     "width": 32,
     "steps": 800,

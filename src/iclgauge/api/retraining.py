@@ -61,7 +61,6 @@ def stability(
         )
         if run:
             folder.begin_writing(run, request, {"recipe": asdict(study.recipe)})
-            if retrained.screened:
-                save_effects(run / folder.SAMPLES, *retrained.screened)
+            save_effects(run, retrained)
             folder.save_record(run / folder.STABILITY, result)
     return result

@@ -163,7 +163,7 @@ def weights(
     common.show(result, print_weights, out)
 
 
-@_command(sort_key=5)
+@_command(sort_key=6)
 def score(
     file: Annotated[Path, Parameter(help="The texts to label.")],
     /,
@@ -183,7 +183,7 @@ def score(
     common.show(result, print_scores, out)
 
 
-@_command(sort_key=5)
+@_command(sort_key=7)
 def certify(
     file: Annotated[Path, Parameter(help="Predictions or losses on data the models never saw.")],
     /,
@@ -206,7 +206,7 @@ def certify(
         raise UnmetRequirementError(printable(" ".join(result.unmet)))
 
 
-@_command(sort_key=6)
+@_command(sort_key=8)
 def bounds(
     run: Annotated[Path | None, Parameter(help="A finished audit to take settings from.")] = None,
     /,
@@ -221,7 +221,7 @@ def bounds(
     common.show(iclgauge.bounds(run, **_given(settings)), print_bounds)
 
 
-@_command(sort_key=7)
+@_command(sort_key=9)
 def probe(
     run: Run,
     /,
@@ -235,7 +235,7 @@ def probe(
     common.show(iclgauge.probe(run, **_given(settings)), print_constants)
 
 
-@_command(sort_key=8)
+@_command(sort_key=10)
 def report(
     run: Run,
     /,

@@ -105,7 +105,7 @@ class Trained(Learner[E]):
     def batches(self, episodes: E) -> Sequence[Tensor]:
         """The episodes encoded as [1, episode, ...] batches of a size that suits one pass."""
         size = max(1, _SCORED_AT_ONCE // self.network.working_size(episodes))
-        return self.network.encode(episodes, self.theta)[None].split(size, dim=1)
+        return torch.split(self.network.encode(episodes, self.theta)[None], size, dim=1)
 
 
 class NumericNetwork(Network[NumericEpisodes]):

@@ -124,7 +124,7 @@ class Taped(ops.Operations):
             return by_mixed
 
         self._tape.append(back)
-        read = torch.bmm(shares, value).unflatten(0, heads)
+        read: Tensor = torch.bmm(shares, value).unflatten(0, heads)
         return read.transpose(1, 2).reshape(*shape[:2], asked, -1)
 
     def _store_linear(self, name: str, rows: Tensor, upstream: Tensor) -> None:

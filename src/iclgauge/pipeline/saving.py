@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from iclgauge.arrays import Floats
 from iclgauge.certificates.intervals import unit_means
 from iclgauge.data.episodes import Episodes, NumericEpisodes
 from iclgauge.data.tables import write_csv
@@ -16,6 +15,7 @@ from iclgauge.models.spec import ModelSpec
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.audit import Audited
 from iclgauge.pipeline.model_files import save_arrays, save_weights
+from iclgauge.pipeline.stability import Retrained
 from iclgauge.records.certificate import HorizonStep
 
 _PROBES_KEPT = 256
@@ -62,13 +62,18 @@ def save_audit(
     units, counts = np.unique(holdout.unit, return_counts=True)
     by_unit = {name: unit_means(each, holdout.unit) for name, each in losses.items()}
     write_csv(run / folder.UNITS, {"unit": units, "episodes": counts, **by_unit})
-    if audited.retrained.screened:
-        save_effects(run / folder.SAMPLES, *audited.retrained.screened)
+    save_effects(run, audited.retrained)
     folder.save_record(run / folder.RESULT, result)
 
 
-def save_effects(path: Path, samples: Episodes, effects: Floats) -> None:
-    write_csv(path, {"index": np.arange(len(samples)), **_keys(samples), "screened": effects})
+def save_effects(run: Path, retrained: Retrained) -> None:
+    """Every screened sample's effect, if the screen ran."""
+    if not (retrained.screened and retrained.influence):
+        return
+    samples, effects = retrained.screened
+    trusted = np.full(len(samples), retrained.influence.ranked_by == "screen")
+    columns = {"index": np.arange(len(samples)), **_keys(samples), "screened": effects}
+    write_csv(run / folder.SAMPLES, columns | {"trusted": trusted})
 
 
 def _keys(episodes: Episodes) -> dict[str, Any]:

@@ -136,7 +136,11 @@ def print_stability(result: StabilityResult, console: Console) -> None:
     _heading("Advice", console)
     supported = count(result.training.supported_steps, "training step")
     advice = _grid()
-    for line in [f"Validation supports {supported} of {result.model.steps:,}.", *result.advice]:
+    support = (
+        f"Validation supports {supported} of {result.model.steps:,}: the earliest that it cannot "
+        "tell from the best."
+    )
+    for line in [support, *result.advice]:
         advice.add_row(_text("-"), _text(line))
     console.print(advice)
 

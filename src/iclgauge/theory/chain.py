@@ -107,9 +107,15 @@ def _measured(run: RunFacts) -> dict[str, Figure]:
         K = seen.input_lipschitz or seen.input_lipschitz_sampled
         constants = seen.loss_max, seen.gradient_norm, seen.smoothness, K
         largest |= zip(_CONSTANTS, constants, strict=True)
+    # Twins estimate the mean overfitting only of a full run on independent, equal samples.
+    comparable = (
+        result.data.origin == "task"
+        and result.reweighting.chosen == "uniform"
+        and not result.stability.shortened
+    )
     means = {
         "discrepancy": result.discrepancy.plug_in,
-        "overfitting_mean": result.stability.expected_gap,
+        "overfitting_mean": result.stability.expected_gap if comparable else None,
         "overfitting": result.decomposition.overfitting,
         "gap": difference_interval(risk.target, risk.train),
         "rollout": risk.rollout,

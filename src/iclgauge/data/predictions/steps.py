@@ -67,9 +67,9 @@ def read_steps(table: Table, columns: Columns, unit: Ints, horizon: int | None) 
     return Steps(ahead, ending[:, ::-1].cumsum(axis=1)[:, ::-1], notes)
 
 
-def refuse_rows(table: Table, wrong: np.typing.NDArray[np.bool_], problem: str) -> None:
-    if wrong.any():
-        raise InputError(f"{table.place(int(wrong.argmax()))}: {problem}")
+def refuse_rows(table: Table, wrong: np.typing.ArrayLike, problem: str) -> None:
+    if np.any(wrong):
+        raise InputError(f"{table.place(int(np.argmax(wrong)))}: {problem}")
 
 
 def _not_a_step(column: str) -> str:

@@ -82,4 +82,4 @@ def _in_rounds(rows: Sequence[Row], rng: np.random.Generator) -> list[Row]:
     for row in rows:
         rounds.append(seen[row.label])
         seen[row.label] += 1
-    return [rows[i] for i in np.lexsort((rng.random(len(rows)), rounds))]
+    return [rows[i] for i in np.lexsort((rng.random(len(rows)), np.array(rounds)))]

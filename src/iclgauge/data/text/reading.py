@@ -132,10 +132,11 @@ def _rows(
     if unmapped := [i for i, cell in enumerate(cells) if cell is not None and cell not in lookup]:
         strangers = [code for code in codes if code not in lookup]
         if not settings.drop_unmapped:
+            first = cells[unmapped[0]]
             other = f"{source.name} has {listed(source.codes)}; " if source else ""
             named = f"names are given for {listed(list(names))}; " if not source else ""
             raise InputError(
-                f"{table.place(unmapped[0])} has the unknown label {listed([cells[unmapped[0]]])}: "
+                f"{table.place(unmapped[0])} has the unknown label {listed([str(first)])}: "
                 f"{other}{named}{table.name} has {listed(codes)}. Say what each means with "
                 f"{option} CODE=NAME,CODE=NAME (the names are {listed(labels)}), and add "
                 "--drop-unmapped to set the other rows aside."

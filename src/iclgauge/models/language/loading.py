@@ -22,8 +22,8 @@ def load_language_model(
         from safetensors import SafetensorError
     except ImportError as error:
         raise InputError(
-            f"Language models need the text extra ({error}). Install it with "
-            "pip install 'iclgauge[text]', or from a checkout with pip install '.[text]'."
+            f"Language models need the text extra ({error}). In a checkout of iclgauge, run "
+            "pip install '.[text]'."
         ) from error
     place = _located(str(name))
     trust = {"trust_remote_code": trust_remote_code}

@@ -118,7 +118,10 @@ class LanguageModel:
         logprobs, states = [], []
         for packed in np.unique(packable):
             members = np.flatnonzero(packable == packed)
-            forest, share = Forest([requests[i] for i in members]), len(members) / len(requests)
+            forest, share = (
+                Forest([requests[int(i)] for i in members]),
+                len(members) / len(requests),
+            )
             steps = (
                 passes.packed_passes(self.network, forest, pack or PACK, self._reach)
                 if packed

@@ -82,7 +82,8 @@ def by_step(horizon: Horizon) -> Axes:
 
 def decomposition(result: AuditResult) -> Axes:
     """A waterfall: each part starts where the one before it ends."""
-    bars, reached = [], 0.0
+    bars: list[canvas.Bar] = []
+    reached = 0.0
     for name, part in error_parts(result).items():
         colour = canvas.PALE_BLUE if part.mean >= 0 else canvas.PALE_ORANGE
         text = signed(part.mean) if bars else number(part.mean)

@@ -60,8 +60,8 @@ def screen_against_twins(influence: Influence) -> Axes:
     pairs = [(one.screened, one.exact) for one in influence.confirmed if one.exact is not None]
     screened, exact = zip(*pairs, strict=True)
     axes.plot(screened, exact, "o", color=canvas.BLUE, ms=5, alpha=0.8, label="A retrained sample")
-    for axis, effects in [(axes.xaxis, screened), (axes.yaxis, exact)]:
-        canvas.compress_outliers(axis, effects)
+    canvas.compress_outliers(axes.xaxis, screened)
+    canvas.compress_outliers(axes.yaxis, exact)
     # The axes are scaled separately, since a failed screen can be wrong by orders of magnitude.
     x_range, y_range = axes.get_xlim(), axes.get_ylim()
     shared = [max(x_range[0], y_range[0]), min(x_range[1], y_range[1])]
