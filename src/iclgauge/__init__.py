@@ -16,11 +16,14 @@ if TYPE_CHECKING:
     from iclgauge.api.predicting import predict as predict
     from iclgauge.api.probing import probe as probe
     from iclgauge.api.reporting import report as report
+    from iclgauge.api.reproducing import reproduce as reproduce
     from iclgauge.api.retraining import stability as stability
     from iclgauge.api.sample_weights import sample_weights as sample_weights
     from iclgauge.api.scoring import score as score
+    from iclgauge.api.sweeping import sweep as sweep
     from iclgauge.api.weighting import weights as weights
     from iclgauge.data.episodes import NumericEpisodes as NumericEpisodes
+    from iclgauge.data.tasks.base import Task as Task
     from iclgauge.errors import DivergenceError as DivergenceError
     from iclgauge.errors import InputError as InputError
     from iclgauge.models.learner import Forecaster as Forecaster
@@ -35,14 +38,17 @@ _HOMES = {
     "predict": "api.predicting",
     "probe": "api.probing",
     "report": "api.reporting",
+    "reproduce": "api.reproducing",
     "stability": "api.retraining",
     "sample_weights": "api.sample_weights",
     "score": "api.scoring",
+    "sweep": "api.sweeping",
     "weights": "api.weighting",
     "AuditResult": "records.audit",
     "CertifyResult": "records.certification",
     "Forecaster": "models.learner",
     "NumericEpisodes": "data.episodes",
+    "Task": "data.tasks.base",
     "DivergenceError": "errors",
     "InputError": "errors",
 }

@@ -11,7 +11,8 @@ from typing import Any
 from cyclopts import CycloptsError
 from cyclopts.config import Dict
 
-from iclgauge.cli.commands import app
+from iclgauge.cli import commands, studies  # noqa: F401  (importing registers them)
+from iclgauge.cli.base import app
 from iclgauge.cli.display import showing_progress
 from iclgauge.errors import DivergenceError, InputError, UnmetRequirementError
 

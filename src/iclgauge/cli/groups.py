@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from iclgauge.settings.certify import CertifySettings as CertifySettings
     from iclgauge.settings.runs import PredictSettings as PredictSettings
     from iclgauge.settings.runs import ProbeSettings as ProbeSettings
+    from iclgauge.settings.studies import ReproduceSettings as ReproduceSettings
+    from iclgauge.settings.studies import SweepSettings as SweepSettings
     from iclgauge.settings.text import ScoreSettings as ScoreSettings
     from iclgauge.settings.weights import WeightsSettings as WeightsSettings
 
@@ -23,6 +25,8 @@ _HOMES = {
     "CertifySettings": "certify",
     "PredictSettings": "runs",
     "ProbeSettings": "runs",
+    "ReproduceSettings": "studies",
+    "SweepSettings": "studies",
     "ScoreSettings": "text",
     "WeightsSettings": "weights",
 }

@@ -15,8 +15,9 @@ from iclgauge.data.tasks import Task, load_task, task_splits
 from iclgauge.errors import InputError
 from iclgauge.pipeline import folder
 from iclgauge.records.data import DataSummary
-from iclgauge.settings.audit import DEFAULT_BATCH_SIZE, ModelSettings
+from iclgauge.settings.audit import ModelSettings
 from iclgauge.settings.data import DataSettings
+from iclgauge.settings.training import DEFAULT_BATCH_SIZE
 
 _TASK_PREFIX = "task:"
 _TASK_SAMPLES = 1600

@@ -14,7 +14,7 @@ from iclgauge.models.network import NumericNetwork
 from iclgauge.models.spec import ModelSpec
 from iclgauge.pipeline.model_files import load_model
 from iclgauge.records.training import ModelSummary
-from iclgauge.settings.audit import DEFAULT_BATCH_SIZE, TrainingSettings
+from iclgauge.settings.training import DEFAULT_BATCH_SIZE, TrainingSettings
 from iclgauge.training.hardware import Hardware, find_device
 from iclgauge.training.recipe import Recipe, Replica
 from iclgauge.training.study import Study

@@ -1,15 +1,12 @@
-"""The model, its training, and how much measuring to do."""
+"""How much measuring to do, and what to certify."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from iclgauge.settings.data import DataSettings
-from iclgauge.settings.runs import ComputeSettings
-
-DEFAULT_BATCH_SIZE = 32
+from iclgauge.settings.training import TrainingSettings
 
 
 @dataclass(frozen=True)
@@ -30,49 +27,6 @@ EFFORTS = {
     "standard": Effort(1200, 12, 3, 150, 16, _STANDARD_CANDIDATES),
     "thorough": Effort(3000, 16, 5, 1000, 64, _STANDARD_CANDIDATES),
 }
-
-
-class TrainingSettings(ComputeSettings):
-    architecture: Literal["gpt2", "paper"] = "gpt2"
-    """GPT-2 with a linear read-in and read-out, or the paper's Def. 1-2 transformer."""
-    width: int = Field(48, ge=1, le=16384)
-    """Size of a token's state."""
-    layers: int = Field(2, ge=1, le=256)
-    """Transformer blocks."""
-    heads: int = Field(4, ge=1, le=256)
-    """Attention heads in each block."""
-    lags: int | None = Field(None, ge=1)
-    """Values in each token: by default 2 for tasks, and 3/4 of the context for series."""
-    dropout: float = Field(0.0, ge=0, lt=1)
-    """GPT-2's dropout rate."""
-    max_norm: float | None = Field(None, gt=0)
-    """Keep the spectral norms of the paper's transformer at or below this."""
-    init: Path | None = None
-    """Start from this run's model, whose architecture then applies."""
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    """AdamW with warm-up and cosine decay, or the paper's Algorithm 1."""
-    steps: int | None = Field(None, ge=0)
-    """Training steps. By default the effort's, or fewer where validation shows overfitting."""
-    batch_size: int | None = Field(None, ge=1)
-    """Episodes per step: 32 by default."""
-    lr: float | None = Field(None, gt=0)
-    """Step size: by default 0.003 at AdamW's peak, and 1 at Algorithm 1's first step."""
-    alpha: float = Field(1.0, ge=0)
-    """Algorithm 1's step size at step t is lr / t^alpha."""
-    clip: float = Field(1.0, ge=0)
-    """Largest gradient norm; 0 turns clipping off."""
-    bf16: bool = False
-    """Train with bfloat16 matrix products; meant for recent GPUs."""
-    memory: float = Field(1.0, gt=0)
-    """Gigabytes for the states of replicas trained together, and the screen's checkpoints."""
-
-    @model_validator(mode="after")
-    def _check_architecture(self) -> Self:
-        if self.max_norm is not None and self.architecture != "paper":
-            raise ValueError("--max-norm projects the paper's model: add --architecture paper.")
-        if self.dropout and self.architecture != "gpt2":
-            raise ValueError("The paper's model has no dropout: leave out --dropout.")
-        return self
 
 
 class ModelSettings(TrainingSettings, DataSettings):

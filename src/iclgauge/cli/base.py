@@ -1,0 +1,72 @@
+"""The application, and the options and output that all commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from inspect import getdoc
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from cyclopts import App, Parameter
+from rich.console import Console
+
+if TYPE_CHECKING:
+    from iclgauge.records.base import Record
+    from iclgauge.settings.base import Settings
+
+R = TypeVar("R", bound="Record")
+F = TypeVar("F", bound=Callable[..., None])
+
+app = App(
+    name="iclgauge",
+    help="Measure how far an in-context learner can be trusted on data unlike its training data.",
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+    suppress_keyboard_interrupt=False,
+)
+
+FLAT = Parameter(name="*")
+Sources = Annotated[str, Parameter(help="Files of series or text, or a task as task:NAME.")]
+Targets = Annotated[
+    list[str] | None, Parameter(help="A file from where the learner will be used. Repeats.")
+]
+Run = Annotated[Path, Parameter(help="The folder of a finished audit.")]
+UnusedSeed = Annotated[int, Parameter(help="Has no effect: nothing here is random.")]
+Overwrite = Annotated[bool, Parameter(help="Write to --out even if it holds something else.")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    json: bool = False
+    """Print only the result record on stdout."""
+    config: Path | None = None
+    """A TOML file of options. Those on the command line win."""
+
+    def show(self, record: R, summary: Callable[[R, Console], None], wrote: object = None) -> None:
+        if self.json:
+            print(record.model_dump_json(indent=2))
+            return
+        console = Console(highlight=False)
+        summary(record, console)
+        if wrote:
+            console.print(f"Wrote {wrote}", markup=False, emoji=False, soft_wrap=True)
+
+
+PLAIN = Common()
+
+
+def command(*, sort_key: int) -> Callable[[F], F]:
+    """Register a command by name, so that its settings load only if it is the one that runs."""
+
+    def register(function: F) -> F:
+        home = f"{function.__module__}:{function.__name__}"
+        app.command(home, help=getdoc(function), sort_key=sort_key)
+        return function
+
+    return register
+
+
+def given(settings: Settings | None) -> dict[str, Any]:
+    return settings.model_dump(exclude_unset=True) if settings else {}

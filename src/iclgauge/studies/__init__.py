@@ -1,0 +1,1 @@
+"""Sweeps, their executors and store, and the paper's experiments."""
