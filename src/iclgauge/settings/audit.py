@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from iclgauge.settings.data import DataSettings
+from iclgauge.settings.text import TextSettings
 from iclgauge.settings.training import TrainingSettings
 
 
@@ -38,7 +39,7 @@ class ModelSettings(TrainingSettings, DataSettings):
         return EFFORTS[self.effort]
 
 
-class StabilitySettings(ModelSettings):
+class StabilitySettings(TextSettings, ModelSettings):
     twins: int | None = Field(None, ge=0)
     """Samples to replace, and samples on which to check the screen; 0 skips both."""
     twin_seeds: int | None = Field(None, ge=1)

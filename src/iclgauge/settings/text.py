@@ -1,21 +1,27 @@
 """How labelled text is read, turned into prompts and scored."""
 
+import re
 from collections.abc import Mapping
+from os import PathLike
 from typing import Annotated, Literal, Self
 
 from cyclopts import Parameter
 from pydantic import Field, field_validator, model_validator
 
+from iclgauge.settings.base import flag
 from iclgauge.settings.data import ReadSettings
 from iclgauge.settings.runs import ComputeSettings
 
 Selection = Literal["balanced", "random", "nearest"]
 Scoring = Literal["direct", "channel"]
+Calibrating = Literal["fitted", "contextual", "none"]
 # A label may be -1, which the command line would take for an option.
 _LabelNames = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 
 DEFAULT_TEMPLATE = r"Text: {text}\nLabel: {label}"
 DEFAULT_SHOTS = 8
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M"
+_FOR_LABELS = ("label", "label_names", "target_label_names", "scoring", "calibration")
 
 
 class LabelSettings(ReadSettings):
@@ -54,31 +60,97 @@ class LabelSettings(ReadSettings):
 class PromptSettings(ComputeSettings):
     template: str = DEFAULT_TEMPLATE
     """How one example is written. A blank line joins examples."""
-    shots: int | None = Field(None, ge=0)
-    """Demonstrations in a prompt: by default 8, or all if there are fewer."""
-    selection: Selection = "balanced"
-    """Demonstrations with each label equally often, at random, or nearest to each text."""
     scoring: Scoring = "direct"
     """Score the label given the text (direct), or the text given the label (channel)."""
-    calibration: Literal["none", "contextual"] = "none"
-    """Contextual: correct for the labels that the prompt favours on texts without content."""
     max_tokens: int | None = Field(None, ge=8)
     """Longest prompt, with its label. By default what the model holds."""
     trust_remote_code: bool = False
     """Let the model's repository run its own Python code on this machine."""
 
+
+class ScoreSettings(PromptSettings, LabelSettings):
+    shots: int | None = Field(None, ge=0)
+    """Demonstrations in a prompt: by default 8, or all if there are fewer."""
+    selection: Selection = "balanced"
+    """Demonstrations with each label equally often, at random, or nearest to each text."""
+    calibration: Literal["none", "contextual"] = "none"
+    """Contextual: correct for the labels that the prompt favours on texts without content."""
+
     @model_validator(mode="after")
-    def _calibrate_direct_only(self) -> Self:
-        if self.scoring == "channel" and self.calibration != "none":
-            raise ValueError(
-                "--calibration corrects the probabilities of labels, which --scoring channel "
-                "does not use. Leave one of them out."
-            )
+    def _check_calibration(self) -> Self:
+        _check_calibration(self.calibration, self.scoring)
         return self
 
 
-class ScoreSettings(PromptSettings, LabelSettings):
-    pass
+class TextSettings(PromptSettings, LabelSettings):
+    """Giving any of these makes the source a table of texts, not of series."""
+
+    completion: str | None = None
+    """Column of answers to write token by token, in place of --label."""
+    model: str | None = None
+    """A causal language model's Hugging Face name or folder: by default SmolLM2-135M."""
+    tuning: Literal["lora", "full"] = "lora"
+    """Fine-tune a low-rank adapter, or every weight of the language model."""
+    rank: int = Field(8, ge=1, le=1024)
+    """Rank of the adapter."""
+    selection: Selection | None = None
+    """How demonstrations are chosen: by default balanced, or nearest if labels outnumber them."""
+    mix: str | None = None
+    """Ratios of source to target demonstrations to compare, as 8:0,4:4,0:8."""
+    draws: int | None = Field(None, ge=1, le=100)
+    """Prompts drawn for each mix. By default the effort's."""
+    calibration: Calibrating = "fitted"
+    """Correct label scores by offsets fitted on validation data, or by texts without content."""
+
+    @field_validator("completion", "model", mode="before")
+    @classmethod
+    def _as_text(cls, value: object) -> object:
+        return str(value) if type(value) is int or isinstance(value, PathLike) else value
+
+    @field_validator("mix")
+    @classmethod
+    def _check_mix(cls, text: str | None) -> str | None:
+        if text is not None:
+            parse_mixes(text)
+        return text
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        _check_calibration(self.calibration, self.scoring)
+        if self.completion is not None:
+            for name in _FOR_LABELS:
+                if getattr(self, name) != type(self).model_fields[name].default:
+                    raise ValueError(f"{flag(name)} is for labels: leave it or --completion out.")
+        return self
+
+    @property
+    def reads_text(self) -> bool:
+        fields = TextSettings.model_fields
+        own = fields.keys() - ReadSettings.model_fields.keys() - ComputeSettings.model_fields.keys()
+        return any(
+            name in self.model_fields_set and getattr(self, name) is not None for name in own
+        )
+
+
+def _check_calibration(calibration: str, scoring: Scoring) -> None:
+    if scoring == "channel" and calibration == "contextual":
+        raise ValueError(
+            "--calibration contextual corrects the probabilities of labels, which --scoring "
+            "channel does not use. Leave one of them out."
+        )
+
+
+def parse_mixes(text: str) -> list[float]:
+    """The target's share of the demonstrations in each ratio.
+
+    >>> parse_mixes("8:0, 3:1")
+    [0.0, 0.25]
+    """
+    pairs = [re.fullmatch(r"\s*(\d{1,6})\s*:\s*(\d{1,6})\s*", part) for part in text.split(",")]
+    ratios = [(int(pair[1]), int(pair[2])) if pair else (0, 0) for pair in pairs]
+    if not all(map(sum, ratios)):
+        raise ValueError("give source:target ratios such as 8:0,4:4")
+    return [target / (source + target) for source, target in ratios]
 
 
 def parse_label_names(text: str) -> dict[str, str]:
