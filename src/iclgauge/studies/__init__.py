@@ -1,1 +1,1 @@
-"""Sweeps, their executors and store, and the paper's experiments."""
+"""Many trainings at once: cells, their store, executors, and the paper's experiments."""

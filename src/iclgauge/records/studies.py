@@ -1,0 +1,109 @@
+"""Sweeps: what one cell measured, the curves drawn from many, and verdicts on claims."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from iclgauge.records.base import FORMAT_VERSION, Interval, Kind, Record
+
+STORE_VERSION = 1
+
+
+class Measurement(Record):
+    """One number from one cell. The interval is over its episodes, for this one model."""
+
+    metric: str
+    learner: str = "model"
+    position: int | None = None
+    """The output that it is about, from 1; None for the mean over all outputs."""
+    step: int | None = None
+    """The training step of a checkpoint; None for the finished model."""
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+class CellResult(Record):
+    """One file of a sweep's store."""
+
+    format_version: int = STORE_VERSION
+    key: str
+    source: list[str]
+    target: list[str]
+    settings: dict[str, JsonValue]
+    """All of them, defaults included."""
+    error: str | None = None
+    measurements: list[Measurement] = []
+    cpu_seconds: float = 0.0
+    device: str | None = None
+    versions: dict[str, str] = {}
+
+
+class Curve(Record):
+    label: str
+    x: list[float | str]
+    y: list[Interval]
+    """Means over seeds."""
+    role: Literal["model", "baseline"] = "model"
+
+
+class Panel(Record):
+    title: str
+    x_label: str
+    y_label: str
+    curves: list[Curve]
+    log_x: bool = False
+    log_y: bool = False
+    marks: dict[str, float] = {}
+    """Labelled places on the x axis."""
+
+
+class Chart(Record):
+    name: str
+    rows: list[list[Panel]]
+
+
+class Verdict(Record):
+    experiment: str
+    claim: str
+    verdict: Literal["supported", "not supported", "inconclusive"]
+    evidence: str
+
+
+class Unfinished(Record):
+    key: str
+    cell: str
+    """Its place in the grid."""
+    reason: str
+
+
+class SweepResult(Record):
+    format_version: int = FORMAT_VERSION
+    kind: Kind = "estimate"
+    name: str
+    cells: int
+    reused: int
+    """Found in the store."""
+    computed: int
+    failed: list[Unfinished] = []
+    too_large: list[Unfinished] = []
+    """Not tried, since they would not fit in memory."""
+    estimated_seconds: float
+    """Rough time on one core for the cells that were not in the store."""
+    cpu_seconds: float
+    """Measured over all finished cells, whenever they ran."""
+    charts: list[Chart] = []
+    files: list[str] = []
+
+
+class ExperimentResult(SweepResult):
+    departures: list[str]
+    """What the paper leaves open, and where this run differs from it."""
+    verdicts: list[Verdict] = []
+
+
+class ReproduceResult(Record):
+    format_version: int = FORMAT_VERSION
+    scale: str
+    experiments: list[ExperimentResult]
+    skipped: dict[str, str] = {}

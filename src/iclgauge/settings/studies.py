@@ -1,0 +1,79 @@
+"""Settings of a sweep's cells, and of the commands that run them."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from iclgauge.settings.audit import ModelSettings
+from iclgauge.settings.base import Settings
+
+Scale = Literal["quick", "paper"]
+
+
+class CellSettings(ModelSettings):
+    """What a grid may set: the audit's data and training options, and these."""
+
+    measure: Literal["risk", "stability", "constants"] = "risk"
+    """Risks beside baselines, replace-one twins, or Lipschitz and smoothness constants."""
+    target_samples: int = Field(4000, ge=8)
+    """Target episodes to draw from a task. Cells are scored on the validation share."""
+    baselines: Literal["all", "floors"] = "all"
+    """Every baseline of the audit, or only zero and Bayes, which need no fitting."""
+    checkpoints: int = Field(0, ge=0, le=1000)
+    """Also score the model at about this many steps of its training."""
+    weights: Literal["uniform", "recency", "eq5"] = "uniform"
+    """How the training samples are weighted."""
+    group_share: dict[str, float] = {}
+    """Total weight of each named group of samples. The other groups share what is left."""
+    twins: int = Field(8, ge=1)
+    """Samples to replace, when measuring stability."""
+    twin_seeds: int = Field(2, ge=1)
+    """Seeds under which each twin is trained."""
+    probes: int = Field(8, ge=1)
+    """Episodes on which constants are measured."""
+
+    @model_validator(mode="after")
+    def _check_cell(self) -> Self:
+        if self.init is not None:
+            raise ValueError("A sweep trains each cell from its seed: leave out init.")
+        shares = self.group_share.values()
+        if min(shares, default=0) < 0 or sum(shares) > 1 + 1e-9:
+            raise ValueError("The values of group_share must be 0 or more, and sum to at most 1.")
+        if shares and self.weights != "uniform":
+            raise ValueError("Give either weights or group_share, not both.")
+        return self
+
+
+class ExecutorSettings(Settings):
+    jobs: int | None = Field(None, ge=1)
+    """Local processes: by default one a core, or one in all if there is a GPU."""
+    scheduler: str | None = None
+    """Send the cells to the Dask scheduler at this address, such as tcp://10.0.0.5:8786."""
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """Where each worker computes."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """The first seed. The others count up from it."""
+    seeds: int | None = Field(None, ge=1, le=10_000)
+    """How many seeds to run, in place of the grid's own number."""
+    dry_run: bool = False
+    """Only count the cells, and estimate their time and memory."""
+
+    @model_validator(mode="after")
+    def _check_executor(self) -> Self:
+        if self.jobs is not None and self.scheduler is not None:
+            raise ValueError("--jobs counts local processes: leave it out with --scheduler.")
+        return self
+
+
+class SweepSettings(ExecutorSettings):
+    pass
+
+
+class ReproduceSettings(ExecutorSettings):
+    scale: Scale = "quick"
+    """Small models and 5 seeds, or the paper's own model."""
+    data: Path | None = None
+    """For table4: the folder that holds rt_polarity/ and poem_sentiment/."""
+    model: str = "openai-community/gpt2"
+    """For table4: the language model, by name or folder."""

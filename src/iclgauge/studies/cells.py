@@ -1,0 +1,106 @@
+"""A cell is one training and its measurements, named by a hash of its settings and data."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from iclgauge.data.tasks import load_task
+from iclgauge.errors import InputError
+from iclgauge.records.studies import CellResult
+from iclgauge.settings.base import Settings
+from iclgauge.settings.studies import CellSettings
+
+TASK_PREFIX = "task:"
+# They change where and how fast a cell runs, and its numbers only by rounding.
+PLACEMENT = frozenset({"device", "memory"})
+_FINGERPRINTED = 16
+
+
+@dataclass(frozen=True)
+class Data:
+    """A task by name, or a file with its bytes, so that workers need no shared disk."""
+
+    name: str
+    digest: str
+    content: bytes | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def of_file(cls, path: Path) -> "Data":
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        return cls(path.name, hashlib.sha256(content).hexdigest(), content)
+
+    @classmethod
+    def of_task(cls, name: str, settings: CellSettings) -> "Data":
+        """The digest is of a few episodes, so editing a task's code makes its cells new."""
+        task = load_task(name.removeprefix(TASK_PREFIX), settings)
+        digest = hashlib.sha256()
+        for target in (False, True):
+            drawn = task.sample(_FINGERPRINTED, np.random.default_rng(0), target=target)
+            # Few digits, so that another machine's rounding gives the same text.
+            sums = np.abs(drawn.values.astype(np.float64)).sum(axis=(1, 2))
+            digest.update(" ".join(f"{total:.4g}" for total in sums).encode())
+        return cls(name, digest.hexdigest())
+
+
+@dataclass(frozen=True)
+class Cell:
+    source: tuple[Data, ...]
+    target: tuple[Data, ...]
+    settings: Settings
+
+    @cached_property
+    def key(self) -> str:
+        """Options left at their defaults are not hashed, so a new option renames no cell."""
+        return self.digest(without=PLACEMENT)
+
+    def digest(self, *, without: frozenset[str]) -> str:
+        chosen = self.settings.model_dump(mode="json", exclude_defaults=True, exclude=set(without))
+        if "task_option" in chosen:
+            chosen["task_option"] = sorted(chosen["task_option"])
+        data = [[(each.name, each.digest) for each in side] for side in (self.source, self.target)]
+        text = json.dumps({"data": data, "settings": chosen}, sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+    def result(self, **outcome: Any) -> CellResult:
+        return CellResult(
+            key=self.key,
+            source=[each.name for each in self.source],
+            target=[each.name for each in self.target],
+            settings=self.settings.model_dump(mode="json"),
+            **outcome,
+        )
+
+
+@dataclass(frozen=True)
+class Point:
+    """A cell at its place in a grid. Two places may share one cell."""
+
+    labels: Mapping[str, Any]
+    """The columns that tell it from the others, among them "seed"."""
+    cell: Cell
+
+    @property
+    def place(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.labels.items())
+
+
+def task_cell(source: str, options: Mapping[str, Any], seed: int) -> Cell:
+    """Each seed draws its own data too, unless the options fix `split_seed`."""
+    settings = CellSettings.checked({"split_seed": seed, **options, "seed": seed})
+    return Cell((Data.of_task(source, settings),), (), settings)
+
+
+def file_cell(
+    source: Sequence[Data], target: Sequence[Data], options: Mapping[str, Any], seed: int
+) -> Cell:
+    """All seeds share one split, which keeps the holdout unread for a later audit."""
+    return Cell(tuple(source), tuple(target), CellSettings.checked({**options, "seed": seed}))

@@ -1,0 +1,66 @@
+"""Figure 2: on i.i.d. data, the gap against N and the error against the horizon."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from iclgauge.records.studies import Chart
+from iclgauge.settings.studies import ReproduceSettings, Scale
+from iclgauge.studies.cells import Point
+from iclgauge.studies.evidence import Claim
+from iclgauge.studies.experiments import base, scaling
+from iclgauge.studies.experiments.base import LEARNED, PAPER, TASKS, Experiment
+
+_UNSHIFTED = [
+    f"{side}_{option}"
+    for side in ("source", "target")
+    for option in ("means=0.8,-0.8", "weights=1,1")
+]
+
+
+def _points(settings: ReproduceSettings) -> Iterator[Point]:
+    scale = settings.scale
+    for axis, samples, horizon in scaling.grid():
+        labels = {"axis": axis, "samples": samples, "horizon": horizon}
+        # At the paper's size, the long prompts are most of the cost.
+        usual = 2 if scale == "paper" and axis == "horizon" else None
+        options = base.algorithm_1(scale, samples) | {"horizon": horizon}
+        yield from base.points(
+            "task:recurrence", options, {"task": PAPER, **labels}, base.seeds(settings, usual)
+        )
+        options = base.learning_recipe(scale, samples)
+        options |= {"horizon": horizon, "task_option": _UNSHIFTED}
+        yield from base.points(
+            "task:signed-recurrence", options, {"task": LEARNED, **labels}, base.seeds(settings)
+        )
+
+
+def _claims(table: pl.DataFrame) -> Iterator[Claim]:
+    for task in TASKS:
+        yield from scaling.gap_claims(table, task)
+        yield from scaling.horizon_claims(table, task)
+        yield from scaling.learning_claims(table, task)
+
+
+def _chart(table: pl.DataFrame) -> Chart:
+    rows = [
+        [
+            scaling.gap_panel(table, task),
+            scaling.rollout_panel(table, task),
+            scaling.rollout_gap_panel(table, task),
+        ]
+        for task in TASKS
+    ]
+    return Chart(name="fig2", rows=rows)
+
+
+def _departures(scale: Scale) -> list[str]:
+    return [
+        *base.recipe_departures(scale),
+        *scaling.DEPARTURES,
+        "The gap has the Bayes predictor's gap on the same episodes taken off. That term has "
+        "mean 0, and removes most of the sampling noise.",
+    ]
+
+
+EXPERIMENT = Experiment(_points, _claims, _chart, _departures)

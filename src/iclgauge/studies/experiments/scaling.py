@@ -1,0 +1,153 @@
+"""What Figures 2 and 4 share: error against N and against the horizon, and the claims on both."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from iclgauge.arrays import Floats
+from iclgauge.records.studies import Panel
+from iclgauge.studies.evidence import Claim, bend, decay_exponent, estimate, knee, log_slope, slope
+from iclgauge.studies.experiments.base import floors
+from iclgauge.studies.table import Trace, trace
+
+SIZES = (50, 100, 200, 400, 800, 1600)
+SHORT_HORIZONS = (1, 2)
+HORIZONS = tuple(range(1, 10))
+# ln N is 3.9 and 6.0, which leaves horizons on both sides of either threshold.
+TWO_SIZES = (50, 400)
+
+DEPARTURES = [
+    'The paper calls both the gap and the rollout risk "generalisation error". Both are shown.',
+    "N varies at horizons 1 and 2, and the horizon at N = 50 and 400; the two are not crossed.",
+    "The learned task is not the paper's: it is task:signed-recurrence, with a small GPT-2 that "
+    "sees two values a token, trained by AdamW.",
+]
+
+
+def grid() -> Iterator[tuple[str, int, int]]:
+    """The axis that varies, N, and the horizon."""
+    yield from (("samples", n, horizon) for n in SIZES for horizon in SHORT_HORIZONS)
+    yield from (("horizon", n, horizon) for n in TWO_SIZES for horizon in HORIZONS)
+
+
+def gap_claims(table: pl.DataFrame, task: str) -> Iterator[Claim]:
+    gaps = [_excess_gap(table, task, horizon) for horizon in SHORT_HORIZONS]
+    yield Claim(
+        f"{task}: the gap falls as N grows",
+        "Gap at N = 50 minus gap at N = 1600, averaged over horizons 1 and 2",
+        estimate(lambda *each: np.mean([gap[0] - gap[-1] for gap in each]), *gaps),
+        above=0,
+    )
+    yield Claim(
+        f"{task}: the gap falls about as fast as N^-1/2, or faster (Corollary 3)",
+        "Fitted exponent of N",
+        estimate(lambda *each: decay_exponent(SIZES, np.mean(each, axis=0)), *gaps),
+        below=-0.4,
+    )
+
+
+def horizon_claims(table: pl.DataFrame, task: str) -> Iterator[Claim]:
+    def growth(*curves: Floats) -> float:
+        return float(np.mean([log_slope(HORIZONS, curve) for curve in curves]))
+
+    def sharpness(*curves: Floats) -> float:
+        pairs = zip(TWO_SIZES, curves, strict=True)
+        return float(np.mean([bend(HORIZONS, y / y[0], math.log(n))[0] for n, y in pairs]))
+
+    rollouts = [_by_horizon(table, "rollout", task, n) for n in TWO_SIZES]
+    bayes = [_by_horizon(table, "rollout", task, n, "bayes") for n in TWO_SIZES]
+    yield Claim(
+        f"{task}: rollout risk rises with the horizon",
+        "Exponent of the horizon",
+        estimate(growth, *rollouts),
+        above=0,
+        remark=f"The Bayes predictor's is {estimate(growth, *bayes)}.",
+    )
+    gaps = [_rollout_gap(table, task, n) for n in TWO_SIZES]
+    yield Claim(
+        f"{task}: rollout risk minus training risk rises with the horizon",
+        "Rise per step",
+        estimate(lambda *each: slope(HORIZONS, np.mean(each, axis=0)), *gaps),
+        above=0,
+    )
+    sharp = Claim(
+        f"{task}: rollout risk rises sharply once the horizon passes ln N",
+        "Rise in its slope at ln N, as a share of the one-step risk",
+        estimate(sharpness, *rollouts),
+        above=0.02,
+    )
+    yield sharp
+    yield Claim(
+        f"{task}: that threshold moves up with N",
+        "Best-fitting bend at N = 400 minus that at N = 50, in steps",
+        estimate(lambda few, many: knee(HORIZONS, many) - knee(HORIZONS, few), *rollouts),
+        above=0,
+        presupposes=sharp,
+    )
+
+
+def learning_claims(table: pl.DataFrame, task: str) -> Iterator[Claim]:
+    """Controls, which the paper takes for granted."""
+    n = TWO_SIZES[-1]
+    model, zero, bayes = (
+        _by_horizon(table, "target", task, n, learner) for learner in ("model", "zero", "bayes")
+    )
+
+    def share(part: Floats, whole: Floats) -> float:
+        return float(part.sum() / whole.sum())
+
+    yield Claim(
+        f"{task}, control: the model learns the task",
+        f"Share of the way from predicting zero to Bayes, at N = {n} over all horizons",
+        estimate(share, zero - model, zero - bayes),
+        above=0.5,
+    )
+    yield Claim(
+        f"{task}, control: the model uses its demonstrations",
+        "Loss added by another episode's demonstrations, as a share of zero minus Bayes",
+        estimate(share, _by_horizon(table, "context_gain", task, n), zero - bayes),
+        above=0.1,
+    )
+
+
+def gap_panel(table: pl.DataFrame, task: str) -> Panel:
+    curves = [_excess_gap(table, task, h).curve(f"horizon {h}") for h in SHORT_HORIZONS]
+    return Panel(title=task, x_label="samples N", y_label="gap", curves=curves, log_x=True)
+
+
+def rollout_panel(table: pl.DataFrame, task: str) -> Panel:
+    curves = [_by_horizon(table, "rollout", task, n).curve(f"N = {n}") for n in TWO_SIZES]
+    curves += floors(table, "rollout", "horizon", task=task, axis="horizon", samples=TWO_SIZES[0])
+    return Panel(
+        title=task, x_label="horizon", y_label="rollout risk", curves=curves, marks=_thresholds()
+    )
+
+
+def rollout_gap_panel(table: pl.DataFrame, task: str) -> Panel:
+    curves = [_rollout_gap(table, task, n).curve(f"N = {n}") for n in TWO_SIZES]
+    label = "rollout risk - training risk"
+    return Panel(title=task, x_label="horizon", y_label=label, curves=curves, marks=_thresholds())
+
+
+def _thresholds() -> dict[str, float]:
+    return {f"ln {n}": math.log(n) for n in TWO_SIZES}
+
+
+def _excess_gap(table: pl.DataFrame, task: str, horizon: int) -> Trace:
+    model, bayes = (
+        trace(table, "gap", "samples", task=task, axis="samples", horizon=horizon, learner=name)
+        for name in ("model", "bayes")
+    )
+    return model - bayes
+
+
+def _rollout_gap(table: pl.DataFrame, task: str, n: int) -> Trace:
+    return _by_horizon(table, "rollout", task, n) - _by_horizon(table, "train", task, n)
+
+
+def _by_horizon(
+    table: pl.DataFrame, metric: str, task: str, n: int, learner: str = "model"
+) -> Trace:
+    return trace(table, metric, "horizon", task=task, axis="horizon", samples=n, learner=learner)

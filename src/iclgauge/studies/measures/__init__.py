@@ -1,0 +1,1 @@
+"""What a cell measures. These run on workers."""

@@ -1,0 +1,59 @@
+"""Finished cells, one JSON file each. A file is whole or absent, so a sweep can stop anywhere."""
+
+import json
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from iclgauge import progress
+from iclgauge.errors import InputError
+from iclgauge.files import write_atomically
+from iclgauge.records.studies import STORE_VERSION, CellResult
+from iclgauge.studies.cells import PLACEMENT, Cell
+
+CELLS = "cells"
+
+
+class Store:
+    def __init__(self, out: Path) -> None:
+        self.folder = out / CELLS
+
+    def finished(self, cell: Cell) -> CellResult | None:
+        """The cell's result, unless it is absent, failed, damaged or out of date."""
+        result = self.read(cell.key)
+        if result is None or result.error is not None:
+            return None
+        # The key leaves defaults out, so a default that has since changed is caught here.
+        wanted = cell.settings.model_dump(mode="json", exclude={*PLACEMENT, "task_option"})
+        current = all(result.settings.get(name, value) == value for name, value in wanted.items())
+        return result if current else None
+
+    def read(self, key: str) -> CellResult | None:
+        path = self.folder / f"{key}.json"
+        try:
+            content = json.loads(path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {path}: {error.strerror}. Mend that, or choose another --out."
+            ) from error
+        except ValueError:
+            content = None
+        written_as = content.get("format_version") if isinstance(content, dict) else None
+        if isinstance(written_as, int) and written_as > STORE_VERSION:
+            raise InputError(
+                f"{path} has format version {written_as}, and this iclgauge reads up to "
+                f"{STORE_VERSION}. Upgrade iclgauge, or choose another --out."
+            )
+        try:
+            result = CellResult.model_validate(content)
+        except ValidationError:
+            result = None
+        if result is None or result.key != key:
+            progress.note(f"{path} is damaged, so its cell runs again.")
+            return None
+        return result
+
+    def save(self, result: CellResult) -> None:
+        write_atomically(self.folder / f"{result.key}.json", result.model_dump_json() + "\n")

@@ -1,0 +1,93 @@
+"""A sweep's measurements as one tidy table, and curves over its seeds."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from iclgauge.arrays import Floats
+from iclgauge.certificates.intervals import mean_interval
+from iclgauge.records.base import Interval
+from iclgauge.records.studies import CellResult, Curve
+from iclgauge.studies.cells import Point
+
+MEASURED = {
+    "cell": pl.String,
+    "learner": pl.String,
+    "metric": pl.String,
+    "position": pl.Int64,
+    "step": pl.Int64,
+    "value": pl.Float64,
+    "low": pl.Float64,
+    "high": pl.Float64,
+    "error": pl.String,
+}
+
+
+def tidy(points: Sequence[Point], results: Mapping[str, CellResult]) -> pl.DataFrame:
+    """A row for each measurement, and one for each cell that failed."""
+    names = dict.fromkeys(name for point in points for name in point.labels if name != "seed")
+    places = pl.DataFrame(
+        [_column(name, [point.labels.get(name) for point in points]) for name in [*names, "seed"]]
+    ).with_columns(cell=pl.Series([point.cell.key for point in points]))
+    rows = [
+        {"cell": key, "error": result.error, **row}
+        for key, result in results.items()
+        for row in [each.model_dump() for each in result.measurements] or [{}]
+    ]
+    return places.join(pl.DataFrame(rows, schema=MEASURED), on="cell", maintain_order="left_right")
+
+
+def _column(name: str, values: list[Any]) -> pl.Series:
+    kinds = {type(value) for value in values if value is not None}
+    if kinds <= {int, float} or kinds in ({str}, {bool}):
+        return pl.Series(name, values, strict=False)
+    texts = [each if each is None or isinstance(each, str) else json.dumps(each) for each in values]
+    return pl.Series(name, texts)
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One metric along one column of the table: [seed, x] values, NaN where a cell is absent."""
+
+    x: list[Any]
+    seeds: list[int]
+    values: Floats
+
+    def __sub__(self, other: "Trace") -> "Trace":
+        return self.holding(self.values - other.values)
+
+    def holding(self, values: Floats) -> "Trace":
+        return Trace(self.x, self.seeds, values)
+
+    def curve(self, label: str, **how: Any) -> Curve:
+        """Means over seeds, with 95% intervals."""
+        columns = [column[np.isfinite(column)] for column in self.values.T]
+        present = [(x, each) for x, each in zip(self.x, columns, strict=True) if len(each)]
+        places = [x if type(x) in (int, float) else str(x) for x, _ in present]
+        return Curve(label=label, x=places, y=[over_seeds(each) for _, each in present], **how)
+
+
+def over_seeds(values: Floats) -> Interval:
+    return mean_interval(values, np.arange(len(values)).astype(str))
+
+
+def trace(table: pl.DataFrame, metric: str, along: str, **fixed: Any) -> Trace:
+    """`fixed` picks rows by column; by default, the finished model's mean over outputs."""
+    wanted = {"learner": "model", "position": None, "step": None, **fixed, "metric": metric}
+    wanted.pop(along, None)
+    places = table.filter(
+        pl.col(along).is_not_null(),
+        *(pl.col(name).eq_missing(value) for name, value in wanted.items() if name not in MEASURED),
+    )
+    rows = places.filter(pl.col(name).eq_missing(value) for name, value in wanted.items())
+    x = places[along].unique(maintain_order=True)
+    xs = (x.sort() if x.dtype.is_numeric() else x).to_list()
+    seeds = places["seed"].unique().sort().to_list()
+    values = np.full((len(seeds), len(xs)), np.nan)
+    for seed, place, value in zip(rows["seed"], rows[along], rows["value"], strict=True):
+        values[seeds.index(seed), xs.index(place)] = value
+    return Trace(xs, seeds, values)
