@@ -7,6 +7,9 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from iclgauge.arrays import Floats, Ints, Names
+from iclgauge.errors import InputError
+
+TrainedOn = Literal["outputs", "every label", "every value"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -77,6 +80,14 @@ class NumericEpisodes(Episodes):
     """Length of each demonstration, or None if the prompt is one unbroken stretch."""
     reduction: Literal["mean", "sum"] = "mean"
     """How a step's squared errors combine over variables."""
+    loss_unit: float = 1.0
+    """What every loss is divided by."""
+    trained_on: TrainedOn = "outputs"
+    """What training predicts. Every reported risk is of the outputs alone.
+
+    With "every label", inputs x and labels (y, 0, ..., 0) alternate, and the one output is the
+    last input's label.
+    """
 
     @property
     def horizon(self) -> int:
@@ -96,15 +107,37 @@ class NumericEpisodes(Episodes):
 
     @property
     def outputs(self) -> Floats:
-        return self.values[:, self.prompt_len :]
+        return self.values[:, self.prompt_len :, : 1 if self.labelled else None]
+
+    @property
+    def labelled(self) -> bool:
+        """Whether these are pairs of an input and its label, so that nothing is fed back."""
+        return self.trained_on == "every label"
+
+    @property
+    def pairs(self) -> tuple[Floats, Floats, Floats]:
+        """Labelled prompts as inputs [episode, shot, variable], their labels, and the queries."""
+        prompts = self.prompts.astype(np.float64)
+        return prompts[:, :-1:2], prompts[:, 1::2, 0], prompts[:, -1]
+
+    @property
+    def trained_positions(self) -> slice:
+        """The positions whose values training predicts."""
+        first = self.prompt_len if self.trained_on == "outputs" else 1
+        return slice(first, None, 2 if self.labelled else 1)
 
     @property
     def loss_factor(self) -> float:
         """What multiplies a step's sum of squared errors to give its loss."""
-        return 1 / self.dim if self.reduction == "mean" else 1.0
+        return (1 / self.dim if self.reduction == "mean" else 1.0) / self.loss_unit
 
     def losses(self, forecasts: Floats) -> Floats:
         """[episode, step] losses of scaled forecasts [episode, step, variable]."""
+        if forecasts.shape != self.outputs.shape:
+            raise InputError(
+                f"Forecasts of shape {forecasts.shape} do not fit outputs of shape "
+                f"{self.outputs.shape}. Return them as [episode, step, variable]."
+            )
         errors = forecasts.astype(np.float64) - self.outputs
         return np.asarray(np.square(errors).sum(axis=-1) * self.loss_factor)
 

@@ -14,7 +14,7 @@ from iclgauge.models.layout import Layout
 from iclgauge.models.network import SCORING, NumericNetwork, Pass, TrainedForecaster
 from iclgauge.models.stacked_ops import Cache, Dropout, Operations
 from iclgauge.models.taped_ops import Taped
-from iclgauge.models.tokens import lagged
+from iclgauge.models.tokens import as_values, lagged
 
 # A cached step computes one token per episode, so it needs many episodes to hide call overhead.
 _ROLLED_OUT_AT_ONCE = 2**24
@@ -29,6 +29,7 @@ class GPT2(NumericNetwork):
         lags: Values in each token.
         skip: Leading values that get no token of their own and appear only as lags.
         predicts_change: Add the read-out to the latest value.
+        labels: Read out one number, the label of the latest input.
         dropout: Rate on the embeddings and on both branches of each block.
     """
 
@@ -46,6 +47,7 @@ class GPT2(NumericNetwork):
         lags: int = 1,
         skip: int = 0,
         predicts_change: bool = False,
+        labels: bool = False,
         dropout: float = 0.0,
     ) -> None:
         if width % heads:
@@ -56,7 +58,8 @@ class GPT2(NumericNetwork):
         self.positions, self.width, self.layers, self.heads = positions, width, layers, heads
         self.lags, self.skip, self.predicts_change = lags, skip, predicts_change
         self.dropout, self.has_dropout = dropout, dropout > 0
-        self.name = f"GPT-2 {width}/{layers}/{heads} (width/layers/heads), {lags} values a token"
+        held = "1 value" if lags == 1 else f"{lags} values"
+        self.name = f"GPT-2 {width}/{layers}/{heads} (width/layers/heads), {held} a token"
 
         maps = {"read_in": (dim * lags, width)}
         for layer in range(layers):
@@ -68,7 +71,7 @@ class GPT2(NumericNetwork):
                 f"h.{layer}.mlp.c_fc": (width, 4 * width),
                 f"h.{layer}.mlp.c_proj": (4 * width, width),
             }
-        maps |= {"ln_f": (1, width), "read_out": (width, dim)}
+        maps |= {"ln_f": (1, width), "read_out": (width, 1 if labels else dim)}
         shapes = {"wpe.weight": (positions, width)}
         for name, shape in maps.items():
             shapes |= {f"{name}.weight": shape, f"{name}.bias": (1, shape[1])}
@@ -100,7 +103,8 @@ class GPT2(NumericNetwork):
         self, theta: Tensor, values: Tensor, prompt_len: int, how: Pass = SCORING
     ) -> Tensor:
         outputs = values.shape[2] - prompt_len
-        return self._successors(self._operations(theta, how), values[:, :, :-1], outputs)
+        predicted = self._successors(self._operations(theta, how), values[:, :, :-1], outputs)
+        return as_values(predicted, values.shape[3])
 
     def features(self, theta: Tensor, values: Tensor, prompt_len: int) -> Tensor:
         outputs = values.shape[2] - prompt_len
@@ -126,15 +130,18 @@ class GPT2(NumericNetwork):
     ) -> tuple[Tensor, Tensor]:
         """[replica, episode] mean losses, and the gradient of their sum with `coefficients`.
 
-        It equals autograd on `losses`, and is quicker on a CPU.
+        It equals autograd on `training_losses`, and is quicker on a CPU.
         """
         gradient = theta.new_empty(theta.shape)
         masks = Dropout(self.dropout, dropout_seeds, theta.device)
-        factor = episodes.loss_factor / episodes.horizon
+        wanted = episodes.trained_positions
+        factor = episodes.loss_factor / batch[:, :, wanted].shape[2]
         with torch.inference_mode():
             run = Taped(self.layout.split(theta), self.layout.split(gradient), self.heads, masks)
-            predicted = self._successors(run, batch[:, :, :-1], episodes.horizon)
-            errors = predicted - batch[:, :, episodes.prompt_len :]
+            predicted = self._successors(run, batch[:, :, :-1], batch.shape[2] - wanted.start)
+            errors = predicted - batch[:, :, wanted.start :, : predicted.shape[3]]
+            if episodes.labelled:
+                errors[:, :, 1::2] = 0  # an input is not predicted
             run.pull_back(errors * (2 * factor * coefficients)[:, :, None, None])
         return errors.square().sum(dim=(2, 3)) * factor, gradient
 
@@ -171,7 +178,7 @@ class GPT2(NumericNetwork):
 class _CachedForecaster(TrainedForecaster):
     @torch.inference_mode()
     def forecast(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
-        if not rollout:
+        if not rollout or episodes.labelled:
             return super().forecast(episodes)
         size = max(1, _ROLLED_OUT_AT_ONCE // self.network.working_size(episodes))
         prompts = self.network.encode(episodes, self.theta)[None, :, : episodes.prompt_len]

@@ -13,19 +13,21 @@ from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.errors import InputError
 from iclgauge.models.layout import Layout
 from iclgauge.models.network import SCORING, NumericNetwork, Pass
+from iclgauge.models.tokens import as_values
 
 
 class ModuleNetwork(NumericNetwork):
     """Wraps a module from scaled [episode, position, variable] values to each one's successor.
 
     The module is copied, so the caller's is never changed. Its parameters are the starting point
-    for every seed; frozen ones and batch-norm statistics stay as they are.
+    for every seed; frozen ones and batch-norm statistics stay as they are. With `labels`, only
+    the first variable of its result is read, and it need return no other.
     """
 
     has_dropout = True
 
-    def __init__(self, module: nn.Module) -> None:
-        self.module = copy.deepcopy(module)
+    def __init__(self, module: nn.Module, *, labels: bool = False) -> None:
+        self.module, self.labels = copy.deepcopy(module), labels
         self.name = type(module).__name__
         trainable = {name: p for name, p in self.module.named_parameters() if p.requires_grad}
         self.layout = Layout({name: tuple(p.shape) for name, p in trainable.items()})
@@ -59,13 +61,15 @@ class ModuleNetwork(NumericNetwork):
         )
         with kernel, plain, _seeded(seed or 0, theta.device):
             output = torch.func.functional_call(self.module, self.layout.split(parameters), seen)
-        if not isinstance(output, Tensor) or output.shape != seen.shape:
+        shapes = {seen.shape, (*seen.shape[:2], 1) if self.labels else seen.shape}
+        if not isinstance(output, Tensor) or output.shape not in shapes:
             found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
             raise InputError(
                 f"{self.name} must map [episode, position, variable] values to the next value at "
                 f"every position. Given shape {tuple(seen.shape)}, it returned {found}."
             )
-        return output[None, :, prompt_len - 1 :]
+        predicted = output[None, :, prompt_len - 1 :, : 1 if self.labels else None]
+        return as_values(predicted, seen.shape[2])
 
     @torch.no_grad()
     def check_causal(self, episodes: NumericEpisodes) -> None:
@@ -75,7 +79,7 @@ class ModuleNetwork(NumericNetwork):
         # Away from the starting point, where a zero read-out can hide a leak.
         theta = theta + 0.05 * torch.randn(theta.shape, generator=generator)
         values = self.encode(episodes.take(slice(4)), theta)[None]
-        start = episodes.prompt_len
+        start, stride = episodes.trained_positions.start, episodes.trained_positions.step
         before = self.predict(theta, values, start)
         noisy = values + torch.randn(values.shape, generator=generator)
         for kept in (slice(1), slice(-1, None)):
@@ -86,13 +90,13 @@ class ModuleNetwork(NumericNetwork):
                     f"{self.name} mixes episodes: its predictions for one changed when the others "
                     "did. The first axis is the episode, so give its layers batch_first=True."
                 )
-        for step in range(episodes.horizon - 1):
+        for step in range(0, values.shape[2] - start - 1, stride):
             changed = torch.cat([values[:, :, : start + step], noisy[:, :, start + step :]], dim=2)
             if _differ(before[:, :, step], self.predict(theta, changed, start)[:, :, step]):
                 raise InputError(
-                    f"{self.name} is not causal: its prediction of output {step + 1} changed when "
-                    "that output and later ones did. Give its attention or convolutions a "
-                    "causal mask."
+                    f"{self.name} is not causal: its prediction of output {step // stride + 1} "
+                    "changed when that output and later ones did. Give its attention or "
+                    "convolutions a causal mask."
                 )
 
 

@@ -70,6 +70,12 @@ class Network(ABC, Generic[E]):
         `episodes` gives what all episodes of the batch share, such as the prompt's length.
         """
 
+    def training_losses(
+        self, theta: Tensor, batch: Tensor, episodes: E, how: Pass = SCORING
+    ) -> Tensor:
+        """The [replica, episode, term] losses whose mean training lowers; `losses` by default."""
+        return self.losses(theta, batch, episodes, how)
+
     @abstractmethod
     def trained(self, theta: Tensor) -> "Trained[E]":
         """The learner with these [parameter] values."""
@@ -143,6 +149,13 @@ class NumericNetwork(Network[NumericEpisodes]):
         errors = self.predict(theta, batch, start, how) - batch[:, :, start:]
         return errors.square().sum(dim=-1) * episodes.loss_factor
 
+    def training_losses(
+        self, theta: Tensor, batch: Tensor, episodes: NumericEpisodes, how: Pass = SCORING
+    ) -> Tensor:
+        wanted = episodes.trained_positions
+        predicted = self.predict(theta, batch, wanted.start, how)[:, :, :: wanted.step]
+        return (predicted - batch[:, :, wanted]).square().sum(dim=-1) * episodes.loss_factor
+
     def trained(self, theta: Tensor) -> "TrainedForecaster":
         return TrainedForecaster(self, theta)
 
@@ -153,12 +166,13 @@ class TrainedForecaster(Trained[NumericEpisodes], Forecaster):
     @torch.no_grad()
     def forecast(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
         theta, start = self.theta[None], episodes.prompt_len
-        return _gathered(
+        forecasts = _gathered(
             self.network.roll_out(theta, batch[:, :, :start], episodes.horizon)
-            if rollout
+            if rollout and not episodes.labelled
             else self.network.predict(theta, batch, start)
             for batch in self.batches(episodes)
         )
+        return forecasts[..., :1] if episodes.labelled else forecasts
 
     @torch.no_grad()
     def features(self, episodes: NumericEpisodes) -> tuple[Floats, Floats]:

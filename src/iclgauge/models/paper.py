@@ -8,7 +8,7 @@ from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.errors import InputError
 from iclgauge.models.layout import Layout
 from iclgauge.models.network import SCORING, NumericNetwork, Pass
-from iclgauge.models.tokens import lagged
+from iclgauge.models.tokens import as_values, lagged
 
 
 class PaperTransformer(NumericNetwork):
@@ -19,6 +19,7 @@ class PaperTransformer(NumericNetwork):
 
     Args:
         lags: Values in each token. With 1 the model is blind to the order of its context.
+        labels: Predict one number, the label of the latest input.
         max_norm: Clip every matrix's singular values to this, at the start and after each step.
     """
 
@@ -33,6 +34,7 @@ class PaperTransformer(NumericNetwork):
         layers: int,
         heads: int,
         lags: int = 1,
+        labels: bool = False,
         max_norm: float | None = None,
     ) -> None:
         if dim * lags > width:
@@ -41,6 +43,7 @@ class PaperTransformer(NumericNetwork):
                 f"Use --width {dim * lags} or fewer --lags."
             )
         self.dim, self.width, self.layers, self.heads = dim, width, layers, heads
+        self.outputs = 1 if labels else dim
         self.lags, self.max_norm, self.projects = lags, max_norm, max_norm is not None
         self.name = f"Def. 1-2 transformer {width}/{layers}/{heads} (width/layers/heads)"
         self.layout = Layout(
@@ -77,8 +80,8 @@ class PaperTransformer(NumericNetwork):
     def predict(
         self, theta: Tensor, values: Tensor, prompt_len: int, how: Pass = SCORING
     ) -> Tensor:
-        read_out = self.layout.split(theta)["w2"][:, None, -1, :, : self.dim]
-        return self.features(theta, values, prompt_len) @ read_out
+        read_out = self.layout.split(theta)["w2"][:, None, -1, :, : self.outputs]
+        return as_values(self.features(theta, values, prompt_len) @ read_out, self.dim)
 
     def features(self, theta: Tensor, values: Tensor, prompt_len: int) -> Tensor:
         weights = self.layout.split(theta)

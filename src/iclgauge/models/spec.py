@@ -20,19 +20,24 @@ class ModelSpec(Record):
     continuous: bool
     """The prompt is one unbroken series. GPT-2 then predicts the change from the latest value,
     and spends no token on values whose lags would reach before the start."""
+    labels: bool = False
+    """Inputs and labels alternate, and the model predicts one number."""
     dropout: float = 0.0
     max_norm: float | None = None
 
     def build(self) -> NumericNetwork:
         size = {"width": self.width, "layers": self.layers, "heads": self.heads, "lags": self.lags}
         if self.architecture == "paper":
-            return PaperTransformer(dim=self.dim, max_norm=self.max_norm, **size)
+            return PaperTransformer(
+                dim=self.dim, max_norm=self.max_norm, labels=self.labels, **size
+            )
         skip = self.lags - 1 if self.continuous else 0
         return GPT2(
             dim=self.dim,
             positions=self.prompt_len + self.horizon - 1 - skip,
             skip=skip,
             predicts_change=self.continuous,
+            labels=self.labels,
             dropout=self.dropout,
             **size,
         )

@@ -19,7 +19,7 @@ from iclgauge.training.hardware import Hardware, find_device
 from iclgauge.training.recipe import Recipe, Replica
 from iclgauge.training.study import Study
 
-_DEFAULT_LR = {"adamw": 3e-3, "sgd": 1.0}
+_DEFAULT_LR = {"adamw": 3e-3, "adam": 1e-4, "sgd": 1.0}
 _LARGEST_MODEL = 2 * 10**9
 
 

@@ -1,18 +1,25 @@
 """The model, and how it is trained."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from iclgauge.settings.runs import ComputeSettings
 
 DEFAULT_BATCH_SIZE = 32
+PRESETS = {
+    "tiny": {"width": 64, "layers": 3, "heads": 2},
+    "small": {"width": 128, "layers": 6, "heads": 4},
+    "standard": {"width": 256, "layers": 12, "heads": 8},
+}
 
 
 class TrainingSettings(ComputeSettings):
     architecture: Literal["gpt2", "paper"] = "gpt2"
     """GPT-2 with a linear read-in and read-out, or the paper's Def. 1-2 transformer."""
+    preset: Literal["tiny", "small", "standard"] | None = None
+    """Width, layers and heads at once, unless they are given: 64/3/2, 128/6/4 or 256/12/8."""
     width: int = Field(48, ge=1, le=16384)
     """Size of a token's state."""
     layers: int = Field(2, ge=1, le=256)
@@ -27,14 +34,14 @@ class TrainingSettings(ComputeSettings):
     """Keep the spectral norms of the paper's transformer at or below this."""
     init: Path | None = None
     """Start from this run's model, whose architecture then applies."""
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    """AdamW with warm-up and cosine decay, or the paper's Algorithm 1."""
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    """AdamW with warm-up and cosine decay, Adam at a constant rate, or the paper's Algorithm 1."""
     steps: int | None = Field(None, ge=0)
     """Training steps. By default the effort's, or fewer where validation shows overfitting."""
     batch_size: int | None = Field(None, ge=1)
     """Episodes per step: 32 by default."""
     lr: float | None = Field(None, gt=0)
-    """Step size: by default 0.003 at AdamW's peak, and 1 at Algorithm 1's first step."""
+    """Step size: by default 0.003 at AdamW's peak, 0.0001 for Adam, 1 at Algorithm 1's first step."""
     alpha: float = Field(1.0, ge=0)
     """Algorithm 1's step size at step t is lr / t^alpha."""
     clip: float = Field(1.0, ge=0)
@@ -43,6 +50,13 @@ class TrainingSettings(ComputeSettings):
     """Train with bfloat16 matrix products; meant for recent GPUs."""
     memory: float = Field(1.0, gt=0)
     """Gigabytes for the states of replicas trained together, and the screen's checkpoints."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, options: Any) -> Any:
+        if not isinstance(options, dict):
+            return options
+        return PRESETS.get(str(options.get("preset")), {}) | options
 
     @model_validator(mode="after")
     def _check_architecture(self) -> Self:

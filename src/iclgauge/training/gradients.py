@@ -48,6 +48,11 @@ class Gradients(Generic[E]):
         captures = small and hardware.device == "cuda" and not network.has_dropout
         self._replayed = Replayed(self._by_autograd) if captures else None
 
+    def load(self, pool: E) -> None:
+        """Work on other episodes from now on."""
+        self.pool, self.encoded = pool, self.network.encode(pool, self.like)
+        self._replayed = None  # its graphs read the earlier episodes' memory
+
     def __call__(self, theta: Tensor, batches: Batches) -> tuple[Tensor, Tensor]:
         """[replica, slot] losses and each replica's gradient, valid until the next call."""
         samples, coefficients, seeds = batches
@@ -60,7 +65,7 @@ class Gradients(Generic[E]):
     def sample_losses(self, theta: Tensor, samples: Tensor, how: Pass) -> Tensor:
         """[replica, slot] losses of the pool's episodes at `samples`."""
         with self.hardware.precision():
-            losses = self.network.losses(theta, self.encoded[samples], self.pool, how)
+            losses = self.network.training_losses(theta, self.encoded[samples], self.pool, how)
         return losses.to(theta.dtype).mean(dim=-1)
 
     @torch.enable_grad()

@@ -9,18 +9,23 @@ import torch
 from torch import Tensor
 
 from iclgauge import progress
-from iclgauge.errors import DivergenceError
+from iclgauge.errors import DivergenceError, InputError
 from iclgauge.models.network import E, Network
 from iclgauge.training import optimisers
 from iclgauge.training.gradients import Batches, Gradients
 from iclgauge.training.hardware import CPU, Hardware
 from iclgauge.training.optimisers import State
 from iclgauge.training.recipe import Recipe, Replica
-from iclgauge.training.sampling import Sampler, dropout_seed, with_swaps
+from iclgauge.training.sampling import Sampler, dropout_seed, whole_batch, with_swaps
 from iclgauge.training.workers import ALONE, Workers, workers
 
 Observer = Callable[[int, int, Tensor], None]
 """Called with a step, a replica's position in the list, and its [parameter] values then."""
+
+NO_SAMPLES = (
+    "With --fresh every step draws new episodes, so there is no training set to replace a sample "
+    "of or to weight. Give --samples N instead."
+)
 
 # A batch loss this many times the first is divergence, even though it is still finite.
 _RUNAWAY = 1e12
@@ -47,6 +52,8 @@ class Trainer(Generic[E]):
         pool: The training samples, followed by any episodes that twins swap in.
         samples: How many of the pool are training samples; all by default.
         start: [parameter] values to start from, instead of each seed's own.
+        stream: For a fresh recipe, the batch of step 1, 2, ..., which all replicas share. `pool`
+            then only shows how large episodes get.
     """
 
     def __init__(
@@ -58,7 +65,11 @@ class Trainer(Generic[E]):
         samples: int | None = None,
         start: Tensor | None = None,
         hardware: Hardware = CPU,
+        stream: Callable[[int], E] | None = None,
     ) -> None:
+        if recipe.fresh and stream is None:
+            raise InputError(NO_SAMPLES)
+        self.stream = stream if recipe.fresh else None
         self.network, self.pool, self.recipe, self.hardware = network, pool, recipe, hardware
         self.samples = len(pool) if samples is None else samples
         self.start = start
@@ -82,6 +93,8 @@ class Trainer(Generic[E]):
         The values that `observe` gets are overwritten by the next step. An original is shown
         before its twins.
         """
+        if self.stream and any(each.swaps or each.weights is not None for each in replicas):
+            raise InputError(NO_SAMPLES)
         groups = list(self._groups(replicas))
         steps = self.recipe.steps
         work = sum(steps + 1 - lane.start for lanes in groups for lane in lanes)
@@ -106,7 +119,12 @@ class Trainer(Generic[E]):
         return optimisers.initial_state(self.network.project(theta), self.recipe)
 
     def batches(self, lanes: Sequence[Lane], step: int) -> Batches:
-        drawn = {sampler: sampler.batch(step) for sampler in {lane.sampler for lane in lanes}}
+        samplers, size = {lane.sampler for lane in lanes}, self.recipe.batch_size
+        if self.stream:
+            self.gradients.load(self.stream(step))
+            drawn = dict.fromkeys(samplers, whole_batch(size))
+        else:
+            drawn = {sampler: sampler.batch(step) for sampler in samplers}
         index, coefficients = zip(
             *(with_swaps(*drawn[lane.sampler], lane.replica) for lane in lanes), strict=True
         )

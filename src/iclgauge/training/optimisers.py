@@ -10,6 +10,8 @@ State = tuple[Tensor, ...]
 
 BETAS = (0.9, 0.99)
 EPSILON = 1e-6
+# Plain Adam has torch's defaults, since it is there to repeat published runs.
+_ADAM = (0.9, 0.999), 1e-8
 
 
 def initial_state(theta: Tensor, recipe: Recipe) -> State:
@@ -30,11 +32,13 @@ def update(state: State, gradient: Tensor, recipe: Recipe, step: int) -> None:
         return
 
     theta, mean, square = state
+    plain = recipe.optimizer == "adam"
+    betas, epsilon = _ADAM if plain else (BETAS, EPSILON)
     gradient = gradient * shrink
-    mean.lerp_(gradient, 1 - BETAS[0])
-    square.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
-    correction = (1 - BETAS[1] ** step) ** 0.5
+    mean.lerp_(gradient, 1 - betas[0])
+    square.mul_(betas[1]).addcmul_(gradient, gradient, value=1 - betas[1])
+    correction = (1 - betas[1] ** step) ** 0.5
     # The floor keeps the root's derivative finite for parameters that get no gradient.
-    spread = square.clamp(min=1e-30).sqrt_() + EPSILON * correction
-    rate = lr * correction / (1 - BETAS[0] ** step)
-    theta.mul_(1 - lr * recipe.weight_decay).addcdiv_(mean, spread, value=-rate)
+    spread = square.clamp(min=1e-30).sqrt_() + epsilon * correction
+    rate = lr * correction / (1 - betas[0] ** step)
+    theta.mul_(1 if plain else 1 - lr * recipe.weight_decay).addcdiv_(mean, spread, value=-rate)

@@ -16,14 +16,16 @@ class Recipe:
     steps: int
     batch_size: int
     lr: float
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    """"sgd" is the paper's Algorithm 1."""
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    """"adam" keeps its step size and has no weight decay; "sgd" is the paper's Algorithm 1."""
     alpha: float = 1.0
     """Algorithm 1's step size is lr * t^-alpha."""
     clip: float | None = None
     """Largest norm of a step's gradient."""
     weight_decay: float = 0.01
     """AdamW only."""
+    fresh: bool = False
+    """Every step has episodes of its own, so there are no samples to weight or replace."""
 
     def check_samples(self, samples: int) -> None:
         if self.batch_size > samples:
@@ -36,6 +38,8 @@ class Recipe:
         """At step 1, 2, ...; AdamW warms up linearly and then follows a half cosine."""
         if self.optimizer == "sgd":
             return float(self.lr * step**-self.alpha)
+        if self.optimizer == "adam":
+            return self.lr
         warm_up = math.ceil(_WARM_UP_SHARE * self.steps)
         if step <= warm_up:
             return self.lr * step / warm_up

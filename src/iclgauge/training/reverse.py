@@ -9,9 +9,10 @@ from torch import Tensor
 
 from iclgauge import progress
 from iclgauge.arrays import Floats, Ints
+from iclgauge.errors import InputError
 from iclgauge.models.network import E
 from iclgauge.training import optimisers
-from iclgauge.training.loop import Lane, Trainer
+from iclgauge.training.loop import NO_SAMPLES, Lane, Trainer
 from iclgauge.training.optimisers import State
 from iclgauge.training.recipe import Recipe, Replica
 from iclgauge.training.sampling import Sampler
@@ -30,6 +31,8 @@ def sample_effects(
         final_gradient: The function's gradient at given [parameter] values.
         replacements: For each sample, a pool episode that takes its place.
     """
+    if trainer.stream:
+        raise InputError(NO_SAMPLES)
     lanes = [Lane(replica, Sampler(replica, trainer.samples, trainer.recipe))]
     effects = np.zeros(lanes[0].sampler.samples)
     steps, gradients = trainer.recipe.steps, trainer.gradients

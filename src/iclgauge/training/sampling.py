@@ -47,6 +47,11 @@ class Sampler:
         return first
 
 
+def whole_batch(size: int) -> tuple[Ints, Floats]:
+    """Every episode of a fresh batch, counting alike."""
+    return np.arange(size), np.full(size, 1 / size)
+
+
 def with_swaps(index: Ints, coefficients: Floats, replica: Replica) -> tuple[Ints, Floats]:
     """A twin's version of the original run's batch."""
     drawn = index

@@ -1,5 +1,6 @@
 """A training run, described fully enough to repeat it with one sample changed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, Self
@@ -25,6 +26,8 @@ class Study(Generic[E]):
     start: Tensor | None = None
     hardware: Hardware = CPU
     shortened: bool = False
+    stream: Callable[[int], E] | None = None
+    """For a fresh recipe, each step's batch. `train` is then a sample of those batches."""
 
     @cached_property
     def trainer(self) -> Trainer[E]:
@@ -35,7 +38,13 @@ class Study(Generic[E]):
             samples=len(self.train),
             start=self.start,
             hardware=self.hardware,
+            stream=self.stream,
         )
+
+    @property
+    def samples(self) -> int:
+        """How many distinct episodes training draws on."""
+        return self.recipe.steps * self.recipe.batch_size if self.recipe.fresh else len(self.train)
 
     @property
     def replacements(self) -> Ints:
