@@ -15,6 +15,7 @@ from iclgauge.pipeline.setup import set_up, summarise
 from iclgauge.pipeline.stability import retrain
 from iclgauge.records.stability import StabilityResult
 from iclgauge.settings.audit import StabilitySettings
+from iclgauge.training.loop import NO_SAMPLES
 
 
 def stability(
@@ -32,6 +33,8 @@ def stability(
     effort's twin steps. No holdout is read. `out` gets the record and every sample's effect.
     """
     settings = StabilitySettings.checked(options)
+    if settings.fresh:
+        raise InputError(NO_SAMPLES)
     default_steps = settings.twin_steps or settings.budget.twin_steps
     steps = default_steps if settings.steps is None else settings.steps
     inputs = load_inputs(source, target, settings, steps)

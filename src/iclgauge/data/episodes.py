@@ -115,6 +115,11 @@ class NumericEpisodes(Episodes):
         return self.trained_on == "every label"
 
     @property
+    def is_series(self) -> bool:
+        """Whether these are windows of series, centred and scaled by their contexts."""
+        return not self.segment_len and self.trained_on == "outputs"
+
+    @property
     def pairs(self) -> tuple[Floats, Floats, Floats]:
         """Labelled prompts as inputs [episode, shot, variable], their labels, and the queries."""
         prompts = self.prompts.astype(np.float64)

@@ -11,6 +11,7 @@ from iclgauge.certificates.intervals import finite_losses, unit_means
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.tasks import Task
 from iclgauge.models.learner import Forecaster
+from iclgauge.models.prompt_baselines import label_candidates, trajectory_candidates
 from iclgauge.models.ridge import InContextRidge, fit_pooled
 
 NAIVE = ("zero", "last_value", "seasonal")
@@ -33,7 +34,7 @@ class Zero(Baseline):
     description: str = "always zero"
 
     def forecast(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
-        return np.zeros((len(episodes), episodes.horizon, episodes.dim))
+        return np.zeros(episodes.outputs.shape)
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,22 @@ def fit_baselines(
     """Every baseline that applies, fitted on `train` and tuned on `validation`."""
     if lags < 1:
         raise ValueError(f"A ridge autoregression needs at least one lag, not {lags}.")
+    floor = {"bayes": Bayes(task)} if task is not None and task.has_bayes else {}
+    if train.labelled:
+        screen = validation.at_most(_SCREENED)
+        rivals = {
+            name: _tuned(candidates, validation, screen=screen, description=description)
+            for name, (description, candidates) in label_candidates(task).items()
+        }
+        return {"zero": Zero(), **rivals, **floor}
+    return {**_autoregressive(train, validation, lags, period), **floor}
+
+
+def _autoregressive(
+    train: NumericEpisodes, validation: NumericEpisodes, lags: int, period: int | None
+) -> dict[str, Baseline]:
     baselines: dict[str, Baseline] = {
-        "zero": Zero() if train.segment_len else Zero("the mean of the context"),
+        "zero": Zero("the mean of the context") if train.is_series else Zero(),
         "last_value": Seasonal(1, "the last value"),
     }
     if period is not None and period <= train.prompt_len:
@@ -96,6 +111,11 @@ def fit_baselines(
         screen=validation,
         description=f"ridge autoregression of order {lags}, fitted on all training episodes",
     )
+    if train.trained_on == "every value":
+        description, candidates = trajectory_candidates()
+        screen = validation.at_most(_SCREENED)
+        tuned = _tuned(candidates, validation, screen=screen, description=description)
+        return baselines | {"ridge_in_context": tuned}
     # Half a series prompt is left for rows to fit on. A demonstration holds few lags.
     most = min(lags, train.horizon if train.segment_len else max(1, train.prompt_len // 2))
     orders = {1, (most + 1) // 2, most}
@@ -112,8 +132,6 @@ def fit_baselines(
         screen=validation.at_most(max(50, _SCREENED // validation.dim)),
         description=f"ridge autoregression of order up to {most}, fitted on each prompt",
     )
-    if task is not None:
-        baselines["bayes"] = Bayes(task)
     return baselines
 
 
@@ -125,7 +143,10 @@ def _tuned(
     description: str,
 ) -> Tuned:
     """Rank all candidates on `screen`, then the best few on the whole of `validation`."""
-    with progress.task("Tuning a baseline", 2 * (len(candidates) + _FINALISTS)) as advance:
+    if len(candidates) == 1:
+        return Tuned(candidates[0], candidates[0], description)
+    modes = [False] if validation.labelled else [False, True]
+    with progress.task("Tuning a baseline", len(modes) * (len(candidates) + _FINALISTS)) as advance:
 
         def risk(candidate: Forecaster, episodes: NumericEpisodes, rollout: bool) -> float:
             losses = finite_losses(candidate.losses(episodes, rollout=rollout))
@@ -136,4 +157,5 @@ def _tuned(
             ranked = sorted(candidates, key=lambda each: risk(each, screen, rollout))
             return min(ranked[:_FINALISTS], key=lambda each: risk(each, validation, rollout))
 
-        return Tuned(best(rollout=False), best(rollout=True), description)
+        chosen = [best(rollout) for rollout in modes]
+        return Tuned(chosen[0], chosen[-1], description)

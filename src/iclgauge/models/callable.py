@@ -1,6 +1,7 @@
 """Any function from a history to its next values, as a learner. Imports no torch."""
 
 from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,11 @@ class CallableForecaster(Forecaster):
     The history is a fresh array, [time] for one variable and [time, variable] otherwise. The
     function returns one step or several. A rollout uses all of them and calls again for the
     rest; teacher forcing uses the first.
+
+    For a function class it is `(inputs, labels, query) -> label` instead.
     """
 
-    def __init__(self, function: Callable[[Floats], Any]) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
 
     @property
@@ -28,6 +31,8 @@ class CallableForecaster(Forecaster):
         return str(getattr(self.function, "__name__", type(self.function).__name__))
 
     def forecast(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
+        if episodes.labelled:
+            return self._labels(episodes)
         start, horizon = episodes.prompt_len, episodes.horizon
         known = _as_written(episodes, episodes.prompts if rollout else episodes.values)
         forecasts = np.empty((len(episodes), horizon, episodes.dim))
@@ -43,6 +48,27 @@ class CallableForecaster(Forecaster):
                         forecasts[i, step] = self._next(history[: start + step], where)[0]
                 advance(1)
         return (forecasts - episodes.centre[:, None]) / episodes.scale[:, None]
+
+    def _labels(self, episodes: NumericEpisodes) -> Floats:
+        try:
+            signature(self.function).bind("inputs", "labels", "query")
+        except TypeError:
+            raise InputError(
+                f"On this task a learner is called with (inputs, labels, query), and {self.name} "
+                "takes other arguments. Make it return the query's label from those three."
+            ) from None
+        labels = np.empty(episodes.outputs.shape)
+        with progress.task(f"Calling {self.name}", len(episodes)) as advance:
+            for i, prompt in enumerate(zip(*episodes.pairs, strict=True)):
+                answer = np.asarray(self.function(*(part.copy() for part in prompt)))
+                if answer.dtype.kind not in "biuf" or answer.size != 1 or not np.isfinite(answer):
+                    raise InputError(
+                        f"{self.name} returned {answer!s:.60} for a prompt of {episodes.shots} "
+                        "demonstrations. It must return one finite number, even with none."
+                    )
+                labels[i] = answer.item()
+                advance(1)
+        return labels
 
     def _next(self, history: Floats, where: str) -> Floats:
         """The function's answer as [step, variable]."""

@@ -9,7 +9,7 @@ from iclgauge.errors import InputError
 from iclgauge.models.callable import CallableForecaster
 from iclgauge.models.learner import Forecaster
 
-UserLearner = Forecaster | nn.Module | Callable[[Any], Any]
+UserLearner = Forecaster | nn.Module | Callable[..., Any]
 
 
 def as_forecaster(learner: UserLearner) -> Forecaster:

@@ -24,7 +24,7 @@ def advise(
         *_on_context(fitted, validation),
         *(on_steps(fitted.curve, study.recipe.steps) if fitted.curve and study else []),
         *_on_feedback(fitted, validation),
-        *_on_units(fitted, data),
+        *([] if validation.labelled else _on_units(fitted, data)),
         *_on_weights(fitted),
         *on_stability(retrained),
     ]
@@ -113,8 +113,9 @@ def _on_baselines(fitted: Fitted, validation: NumericEpisodes) -> list[str]:
     verdict = "is not clearly worse" if gains[name].mean >= 0 else "does better, if not clearly"
     if gains[name].surely_negative:
         verdict = "beats the model"
+    how = "" if validation.labelled else "rolled out "
     return [
-        f"Consider the {name} baseline instead: rolled out on validation data "
+        f"Consider the {name} baseline instead: {how}on validation data "
         f"it {verdict} ({ours + gains[name].mean:.3g} against the model's {ours:.3g})."
     ]
 

@@ -9,7 +9,9 @@ from iclgauge.certificates.certificate import best_possible
 from iclgauge.certificates.intervals import difference_interval
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.measure.constants import measure_constants
+from iclgauge.measure.shots import error_by_shots
 from iclgauge.measure.theory_check import check_theory
+from iclgauge.models.learner import Forecaster
 from iclgauge.pipeline.advice import advise
 from iclgauge.pipeline.fit import Development, Fitted, fit
 from iclgauge.pipeline.holdout import Judged, judge
@@ -19,9 +21,13 @@ from iclgauge.pipeline.shift import compare_candidates, tested_shift, weights_of
 from iclgauge.pipeline.stability import Retrained, retrain
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.data import DataSummary, SplitSize
-from iclgauge.records.reweighting import Discrepancy
+from iclgauge.records.reweighting import Discrepancy, Reweighting
+from iclgauge.records.shots import ErrorByShots
 from iclgauge.records.training import ModelSummary
 from iclgauge.settings.audit import AuditSettings
+from iclgauge.training.loop import NO_SAMPLES
+
+_NO_FEEDBACK = "A label is never fed back, so there is nothing to roll out."
 
 
 @dataclass(frozen=True)
@@ -48,11 +54,17 @@ def run_audit(inputs: Inputs, setup: Setup, settings: AuditSettings) -> Audited:
     fitted = fit(development, setup, settings, no_weights)
     model, study = fitted.chosen.learner, fitted.chosen.study
     most_steps = settings.twin_steps or settings.budget.twin_steps
-    retrained = retrain(model, study, validation, settings, most_steps)
+    fresh = study.samples if study and study.recipe.fresh else None
+    retrained = retrain(model, None if fresh else study, validation, settings, most_steps)
+    if fresh:
+        retrained.not_measured |= dict.fromkeys(["stability", "influence"], NO_SAMPLES)
     with progress.task("Probing constants", 1):
         constants = measure_constants(
             model, validation, samples=settings.budget.probes, seed=settings.seed
         )
+    if validation.horizon == 1:
+        absent = constants.not_measured | {"lag_gains": "No output follows another."}
+        constants = constants.model_copy(update={"not_measured": absent})
     advice = advise(fitted, retrained, validation, data)
 
     judged = judge(
@@ -64,12 +76,20 @@ def run_audit(inputs: Inputs, setup: Setup, settings: AuditSettings) -> Audited:
         not_measured["discrepancy.test"] = f"{model.name} exposes no features."
     if study is None:
         not_measured["training"] = "The learner was not trained here."
+    if validation.labelled:
+        not_measured |= dict.fromkeys(["horizon", "decomposition.feedback"], _NO_FEEDBACK)
+        not_measured["forecasts"] = "The outputs are labels, not forecasts."
+    reweighting = compare_candidates(fitted, splits, validation)
+    weights = weights_of(fitted.chosen, splits.train)[1]
+    if fresh:
+        reweighting, weights = _over_all(reweighting, fresh), np.broadcast_to(1.0, fresh)
     result = AuditResult(
         data=data,
         model=summarise(study) if study else ModelSummary(name=model.name),
         risk=judged.risks,
         baselines=judged.baselines,
         context_control=judged.control,
+        error_by_shots=_by_shots(inputs, fitted, settings.split_seed),
         certificate=judged.certificate,
         horizon=judged.horizon,
         decomposition=judged.decomposition,
@@ -78,12 +98,12 @@ def run_audit(inputs: Inputs, setup: Setup, settings: AuditSettings) -> Audited:
         influence=retrained.influence,
         worst_fitted=retrained.worst_fitted,
         demonstration_sensitivity=retrained.sensitivity,
-        reweighting=compare_candidates(fitted, splits, validation),
+        reweighting=reweighting,
         theory=check_theory(
             constants,
             discrepancy=judged.decomposition.shift.mean,
             beta=retrained.stability.beta_max,
-            weights=weights_of(fitted.chosen, splits.train)[1],
+            weights=weights,
             cap=fitted.limits.cap,
             delta=settings.delta,
             observed_gap=difference_interval(judged.risks.target, judged.risks.train),
@@ -98,11 +118,33 @@ def run_audit(inputs: Inputs, setup: Setup, settings: AuditSettings) -> Audited:
     return Audited(result, fitted, retrained, judged, validation)
 
 
+def _by_shots(inputs: Inputs, fitted: Fitted, split_seed: int) -> ErrorByShots | None:
+    """None where the model was only trained to answer a whole prompt."""
+    model, holdout = fitted.chosen.learner, inputs.splits.holdout
+    if inputs.task is None or holdout.trained_on == "outputs" or not isinstance(model, Forecaster):
+        return None
+    return error_by_shots(
+        model, fitted.baselines, inputs.task, episodes=len(holdout), split_seed=split_seed
+    )
+
+
+def _over_all(uniform: Reweighting, samples: int) -> Reweighting:
+    """Count all of a fresh run's episodes, not only the few that are kept to be scored."""
+    sizes = {"effective_size": float(samples)}
+    candidates = {
+        name: candidate.model_copy(update=sizes | {"largest_weight": 1 / samples})
+        for name, candidate in uniform.candidates.items()
+    }
+    return uniform.model_copy(update={**sizes, "samples": samples, "candidates": candidates})
+
+
 def _why_no_weights(inputs: Inputs, setup: Setup, settings: AuditSettings) -> str | None:
     if settings.reweight == "off":
         return "No weighting was tried: --reweight is off."
     if setup.study is None or not setup.study.recipe.steps:
         return "No weighting was tried: the learner was not trained here."
+    if setup.study.recipe.fresh:
+        return "No weighting was tried: with --fresh there is no training set to weight."
     if inputs.task is None and inputs.splits.summary.target is None:
         return "No weighting was tried: there is no separate target to weight toward."
     if not len(inputs.splits.adapt):
@@ -125,7 +167,11 @@ def _as_used(
     # A task's holdout is drawn afresh, but nothing here shows what a given model has seen.
     if assumption and (setup.spec is None or settings.init is not None):
         assumption += " The model that was given must never have been fitted to the holdout."
-    return summary.model_copy(update={"splits": summary.splits | sizes, "assumption": assumption})
+    notes = summary.notes
+    if summary.origin == "task" and not (setup.study and setup.study.recipe.steps):
+        notes = [*notes, "Nothing was trained here: training risk is that of a source sample."]
+    update = {"splits": summary.splits | sizes, "assumption": assumption, "notes": notes}
+    return summary.model_copy(update=update)
 
 
 def _announce(data: DataSummary, delta: float) -> None:

@@ -96,6 +96,8 @@ def train_pilot(
     """Train with uniform weights. If that overfits, try again with the steps that did best."""
     learner, curve = train_with_curve(study, validation, "Training")
     best = min(curve.points[1:], key=lambda point: point.validation, default=None)
+    # Fresh episodes cannot be overfitted, and their curriculum needs all of its steps.
+    may_shorten = may_shorten and not study.recipe.fresh
     if not may_shorten or best is None or best.step > _EARLY * study.recipe.steps:
         return study, learner, curve
     shorter = study.with_steps(best.step)

@@ -29,7 +29,7 @@ class Judged:
     control: ContextControl
     certificate: Certificate
     horizon: Horizon
-    forecasts: Forecasts
+    forecasts: Forecasts | None
     scores: Scores
     """The model's losses on the target holdout."""
     quantiles: Floats
@@ -50,7 +50,11 @@ def judge(
     with progress.task("Reading the holdout", len(fitted.baselines) + 1) as advance:
         for name, learner in {"model": model, **fitted.baselines}.items():
             forced[name] = finite_forecast(learner, holdout, rollout=False)
-            rolled[name] = finite_forecast(learner, holdout, rollout=True)
+            rolled[name] = (
+                forced[name]
+                if holdout.labelled
+                else finite_forecast(learner, holdout, rollout=True)
+            )
             scores[name] = Scores(
                 *(finite_losses(holdout.losses(each[name])) for each in (forced, rolled))
             )
@@ -76,6 +80,9 @@ def judge(
         "block_correlation": block_correlation(by_episode, holdout.unit) if blocks else None,
     }
     quantiles = error_quantiles(finite_forecast(model, validation, rollout=True), validation)
+    forecasts = None
+    if not holdout.labelled:
+        forecasts = describe_forecasts(rolled, forced["model"], holdout, splits.summary, quantiles)
     return Judged(
         risks=risks,
         decomposition=Decomposition(
@@ -104,7 +111,7 @@ def judge(
             order_seed=order_seed,
             assumption=assumption,
         ),
-        forecasts=describe_forecasts(rolled, forced["model"], holdout, splits.summary, quantiles),
+        forecasts=forecasts,
         scores=own,
         quantiles=quantiles,
     )

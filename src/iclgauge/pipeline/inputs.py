@@ -12,6 +12,7 @@ from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.series import series_splits
 from iclgauge.data.splits import Splits
 from iclgauge.data.tasks import Task, load_task, task_splits
+from iclgauge.data.tasks.fresh import FreshEpisodes
 from iclgauge.errors import InputError
 from iclgauge.pipeline import folder
 from iclgauge.records.data import DataSummary
@@ -21,7 +22,8 @@ from iclgauge.settings.training import DEFAULT_BATCH_SIZE
 
 _TASK_PREFIX = "task:"
 _TASK_SAMPLES = 1600
-_SERIES_SAMPLES = (1000, 100_000)
+_SAMPLES = (1000, 100_000)
+_MOST_DEFAULT_VALUES = 2**24
 
 
 @dataclass(frozen=True)
@@ -36,21 +38,44 @@ def load_inputs(source: Any, target: Any, settings: ModelSettings, steps: int) -
     if not sources:
         raise InputError("Give a SOURCE: a file of series, or a task such as task:recurrence.")
     task = None
-    if any(isinstance(each, str) and each.startswith(_TASK_PREFIX) for each in sources + targets):
-        if len(sources) > 1 or targets:
+    batch_size = settings.batch_size or DEFAULT_BATCH_SIZE
+    samples = int(np.clip(steps * batch_size // 2, *_SAMPLES))  # each is drawn about twice
+    if any(map(is_task, sources + targets)):
+        if targets or not all(map(is_task, sources)):
             raise InputError(
-                "A built-in task brings its own target. Give it as the only SOURCE, "
-                "without --target."
+                "A task brings its own target. Give it as the only SOURCE, without --target; "
+                "--task-option shifts it."
             )
-        task = load_task(sources[0].removeprefix(_TASK_PREFIX), settings)
-        splits = task_splits(task, settings, default_samples=_TASK_SAMPLES)
+        named = [s.removeprefix(_TASK_PREFIX) if isinstance(s, str) else s for s in sources]
+        task = load_task(named, settings)
+        stream = None
+        if settings.fresh and steps:
+            stream = FreshEpisodes(task, settings, steps=steps, batch_size=batch_size)
+        samples = _task_samples(task, samples)
+        splits = task_splits(task, settings, default_samples=samples, stream=stream)
+    elif settings.fresh:
+        raise InputError("--fresh needs a task, since a file has only its own data. Leave it out.")
     else:
-        twice_each = steps * (settings.batch_size or DEFAULT_BATCH_SIZE) // 2
-        samples = int(np.clip(twice_each, *_SERIES_SAMPLES))
         splits = _read_series(sources, targets, settings, samples)
     for note in splits.summary.notes:
         progress.note(note)
     return Inputs(splits, task)
+
+
+def is_task(source: object) -> bool:
+    """Whether a source is "task:NAME", a `Task` or its class, or a function that labels inputs."""
+    if isinstance(source, str):
+        return source.startswith(_TASK_PREFIX)
+    return isinstance(source, Task) or callable(source)
+
+
+def _task_samples(task: Task, for_the_steps: int) -> int:
+    """The paper's N for tasks like its own. A function class needs far more to be learnt."""
+    one = task.sample(1, np.random.default_rng(0), target=False)
+    if one.trained_on == "outputs":
+        return _TASK_SAMPLES
+    held = max(one.values.size, task.parameter_count)
+    return min(for_the_steps, max(_SAMPLES[0], _MOST_DEFAULT_VALUES // held))
 
 
 def _read_series(
@@ -98,10 +123,11 @@ def _split_alike(
 
 
 def _listed(given: Any) -> list[Any]:
-    """A list of files or frames is several sources; a list of arrays or numbers is one."""
+    """A list of files, frames or tasks is several sources; a list of arrays or numbers is one."""
     if given is None:
         return []
     several = isinstance(given, list | tuple) and all(
-        isinstance(each, str | os.PathLike) or hasattr(each, "columns") for each in given
+        isinstance(each, str | os.PathLike) or hasattr(each, "columns") or is_task(each)
+        for each in given
     )
     return list(given) if several else [given]

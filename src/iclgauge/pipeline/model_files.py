@@ -1,6 +1,7 @@
 """A run's model and sample episodes, stored as safetensors."""
 
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import safetensors.numpy
@@ -9,7 +10,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from iclgauge.arrays import Floats
-from iclgauge.data.episodes import NumericEpisodes
+from iclgauge.data.episodes import NumericEpisodes, TrainedOn
 from iclgauge.errors import InputError
 from iclgauge.files import write_atomically
 from iclgauge.models.given import UserLearner, as_forecaster
@@ -70,7 +71,8 @@ def load_learner(run: Path, given: UserLearner | None, device: str) -> Forecaste
     elif (run / folder.MODEL).exists():
         raise InputError(f"{run} holds its own model, which is the certified one: omit learner=.")
     elif isinstance(given, torch.nn.Module):
-        network = ModuleNetwork(given)
+        labelled = load_probes(run, folder.load_result(run).data).labelled
+        network = ModuleNetwork(given, labels=labelled)
         theta = load_weights(run, network)
     else:
         forecaster, audited = as_forecaster(given), folder.load_result(run).model.name
@@ -83,11 +85,19 @@ def load_learner(run: Path, given: UserLearner | None, device: str) -> Forecaste
     return network.trained(theta.to(find_device(device)))
 
 
+def save_probes(run: Path, probes: NumericEpisodes) -> None:
+    layout = get_args(TrainedOn).index(probes.trained_on), probes.loss_unit
+    arrays = {"values": probes.values, "centre": probes.centre, "scale": probes.scale}
+    save_arrays(run / folder.PROBES, arrays | {"layout": np.array(layout, dtype=np.float64)})
+
+
 def load_probes(run: Path, summary: DataSummary) -> NumericEpisodes:
     """The validation episodes that a run keeps, so that it can be probed without its data."""
     arrays = load_arrays(run / folder.PROBES)
     names = np.arange(len(arrays["values"])).astype(str)
     is_task = summary.origin == "task"
+    code, loss_unit = arrays.get("layout", (0, 1.0))
+    trained_on = get_args(TrainedOn)[int(code)]
     return NumericEpisodes(
         unit=names,
         group=names,
@@ -97,6 +107,8 @@ def load_probes(run: Path, summary: DataSummary) -> NumericEpisodes:
         centre=arrays["centre"],
         scale=arrays["scale"],
         prompt_len=summary.context,
-        segment_len=summary.horizon + 1 if is_task else None,
+        segment_len=summary.horizon + 1 if is_task and trained_on != "every value" else None,
         reduction="sum" if is_task else "mean",
+        loss_unit=float(loss_unit),
+        trained_on=trained_on,
     )

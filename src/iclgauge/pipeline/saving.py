@@ -14,7 +14,7 @@ from iclgauge.models.network import Trained
 from iclgauge.models.spec import ModelSpec
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.audit import Audited
-from iclgauge.pipeline.model_files import save_arrays, save_weights
+from iclgauge.pipeline.model_files import save_arrays, save_probes, save_weights
 from iclgauge.pipeline.stability import Retrained
 from iclgauge.records.certificate import HorizonStep
 
@@ -41,11 +41,7 @@ def save_audit(
     if isinstance(chosen.learner, Trained):
         save_weights(run, chosen.learner)
     save_arrays(run / folder.INTERVALS, {"offsets": audited.judged.quantiles})
-    probes = audited.validation.at_most(_PROBES_KEPT)
-    save_arrays(
-        run / folder.PROBES,
-        {"values": probes.values, "centre": probes.centre, "scale": probes.scale},
-    )
+    save_probes(run, audited.validation.at_most(_PROBES_KEPT))
 
     steps = result.horizon.steps
     write_csv(

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.splits import Splits
+from iclgauge.data.tasks.splits import FreshSplits
 from iclgauge.errors import InputError
 from iclgauge.models.given import UserLearner, as_forecaster
 from iclgauge.models.learner import Forecaster
@@ -54,7 +55,7 @@ def set_up(
     elif settings.init is not None:
         raise InputError("Give either a learner or --init, not both.")
     elif isinstance(learner, nn.Module):
-        network = ModuleNetwork(learner)
+        network = ModuleNetwork(learner, labels=train.labelled)
         network.check_causal(train)
         if not network.size:
             return Setup(lags, ready=network.trained(network.initial(0)))
@@ -66,6 +67,12 @@ def set_up(
             "Lower --width or --layers."
         )
 
+    stream = splits.stream if isinstance(splits, FreshSplits) else None
+    if stream and (stream.steps, stream.batch_size) != (
+        steps,
+        settings.batch_size or DEFAULT_BATCH_SIZE,
+    ):
+        raise ValueError("Fresh splits must be drawn for the steps and batch size that they train.")
     recipe = Recipe(
         steps=steps,
         batch_size=settings.batch_size or min(DEFAULT_BATCH_SIZE, len(train)),
@@ -73,6 +80,7 @@ def set_up(
         optimizer=settings.optimizer,
         alpha=settings.alpha,
         clip=settings.clip or None,
+        fresh=stream is not None,
     )
     recipe.check_samples(len(train))
     study = Study(
@@ -83,6 +91,7 @@ def set_up(
         replica=Replica(seed=settings.seed),
         start=start,
         hardware=hardware,
+        stream=stream,
     )
     return Setup(lags, study=study, spec=spec)
 
@@ -94,14 +103,15 @@ def summarise(study: Study[NumericEpisodes]) -> ModelSummary:
         optimizer=study.recipe.optimizer,
         steps=study.recipe.steps,
         batch_size=study.recipe.batch_size,
-        samples=len(study.train),
+        samples=study.samples,
+        fresh=study.recipe.fresh,
         device=study.hardware.device,
     )
 
 
 def _lags(train: NumericEpisodes, settings: TrainingSettings) -> int:
     if settings.lags is None:
-        usual = 2 if train.segment_len else 3 * train.prompt_len // 4
+        usual = 3 * train.prompt_len // 4 if train.is_series else 2
         fitting = settings.width // train.dim if settings.architecture == "paper" else usual
         return max(1, min(usual, fitting, train.prompt_len))
     if settings.lags > train.prompt_len:
@@ -118,13 +128,19 @@ def _built_in(
     shape = {"dim": train.dim, "prompt_len": train.prompt_len, "horizon": train.horizon}
     if settings.init is None:
         chosen = settings.model_dump(include=set(ModelSpec.model_fields) - {"horizon", "lags"})
-        return ModelSpec(**chosen, **shape, lags=lags, continuous=not train.segment_len), None
+        kind = {"continuous": train.is_series, "labels": train.labelled}
+        return ModelSpec(**chosen, **shape, **kind, lags=lags), None
     spec, theta = load_model(settings.init)
+    if spec.labels != train.labelled or (spec.continuous and train.trained_on != "outputs"):
+        raise InputError(
+            f"--init {settings.init}: that model was made for another kind of prompt. Series, "
+            "trajectories, and inputs with labels each need their own. Leave out --init."
+        )
     if spec.model_dump(include=set(shape)) != shape:
         raise InputError(
             f"--init {settings.init}: that model reads {spec.dim} variables with context "
             f"{spec.prompt_len} and horizon {spec.horizon}, but this data has {train.dim}, "
             f"{train.prompt_len} and {train.horizon}. "
-            "Set --values, --context and --horizon to match."
+            "Set --values, --context and --horizon, or a task's dim and --shots, to match."
         )
     return spec, theta

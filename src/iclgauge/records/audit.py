@@ -5,6 +5,7 @@ from iclgauge.records.certificate import Certificate, Horizon
 from iclgauge.records.data import DataSummary
 from iclgauge.records.probes import TheoryCheck
 from iclgauge.records.reweighting import Discrepancy, Reweighting
+from iclgauge.records.shots import ErrorByShots
 from iclgauge.records.stability import DemonstrationSensitivity, Influence, SampleLoss, Stability
 from iclgauge.records.training import ModelSummary, TrainingCurve
 
@@ -91,9 +92,12 @@ class AuditResult(Record):
     model: ModelSummary
     risk: Risks
     baselines: dict[str, Baseline]
-    """zero, last_value, seasonal, ridge, ridge_in_context and bayes, where they apply. bayes
-    knows the target's law, so it is a floor and not a rival."""
+    """zero, last_value, seasonal, ridge, ridge_in_context, least_squares, lasso,
+    nearest_neighbours, averaging, greedy_tree, memorising and bayes, where they apply. bayes knows
+    the target's law, so it is a floor and not a rival."""
     context_control: ContextControl
+    error_by_shots: ErrorByShots | None = None
+    """For tasks that are trained at every length of prompt."""
     certificate: Certificate
     horizon: Horizon
     decomposition: Decomposition
@@ -110,4 +114,5 @@ class AuditResult(Record):
     advice: list[str]
     """What to change, from training and validation data only."""
     not_measured: dict[str, str] = {}
-    """Why a part is absent, by its key in this record."""
+    """Why a part is absent, by its key in this record. "horizon" is here when nothing is fed
+    back: the one step is then the query, `risk.rollout` equals `risk.target`, and feedback is 0."""

@@ -11,6 +11,8 @@ class ModelSummary(Record):
     steps: int = 0
     batch_size: int = 0
     samples: int = 0
+    fresh: bool = False
+    """Every step drew new episodes, so each of the samples was seen once."""
     device: str = "cpu"
 
 

@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from iclgauge.records.audit import AuditResult
-from iclgauge.reports.findings import Certified, model_risk, modes, rivals, says_nothing, standing
+from iclgauge.reports.findings import (
+    Certified,
+    feeds_back,
+    mode_name,
+    model_risk,
+    modes,
+    rivals,
+    says_nothing,
+    standing,
+)
 from iclgauge.reports.wording import (
     capitalised,
     count,
@@ -29,7 +38,10 @@ class Alert:
 
 
 def audit_alerts(result: AuditResult) -> list[Alert]:
-    return [*_baselines(result), *certificate_alerts(result), *assumption_alerts(result)]
+    certified = certificate_alerts(result)
+    if not feeds_back(result):
+        certified = [*_empty_certificate(result), *_clipping(result, "the certificate")]
+    return [*_baselines(result), *certified, *assumption_alerts(result)]
 
 
 def certificate_alerts(result: Certified) -> list[Alert]:
@@ -58,7 +70,7 @@ def _baselines(result: AuditResult) -> Iterator[Alert]:
         detail = f"The model's paired advantage is {with_ends(best.gain)}."
         if others:
             detail += f" {also} {listed(rival.name for rival in others)}."
-        yield Alert(f"{capitalised(mode)}, {claim}.", detail)
+        yield Alert(f"{capitalised(mode_name(result, mode))}, {claim}.", detail)
 
 
 def _too_few_units(result: Certified) -> Iterator[Alert]:
@@ -98,12 +110,14 @@ def _empty_certificate(result: Certified) -> Iterator[Alert]:
         )
 
 
-def _clipping(result: Certified) -> Iterator[Alert]:
+def _clipping(
+    result: Certified, affected: str = "the certificate and the safe horizon"
+) -> Iterator[Alert]:
     certificate = result.certificate
     clipped = f"{percent(certificate.share_clipped)} of losses were clipped"
     detail = (
-        f"Losses above {upper_bound(certificate.cap)} count as that much in the certificate and "
-        f"the safe horizon. This lowers the mean from {number(certificate.unclipped_mean)} to "
+        f"Losses above {upper_bound(certificate.cap)} count as that much in {affected}. "
+        f"This lowers the mean from {number(certificate.unclipped_mean)} to "
         f"{number(certificate.clipped_mean)}; the difference is not covered."
     )
     if certificate.share_clipped > 0 and certificate.unclipped_mean > certificate.risk_upper:

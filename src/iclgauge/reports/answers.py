@@ -5,7 +5,17 @@ from dataclasses import dataclass
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.base import Kind
 from iclgauge.records.stability import Influence, SampleEffect, SampleLoss, StabilityResult
-from iclgauge.reports.findings import Certified, error_parts, modes, rivals, says_nothing, standing
+from iclgauge.reports.findings import (
+    Certified,
+    error_parts,
+    feeds_back,
+    mode_name,
+    modes,
+    rivals,
+    says_nothing,
+    standing,
+    total_name,
+)
 from iclgauge.reports.wording import (
     capitalised,
     confidence,
@@ -46,9 +56,16 @@ class Answer:
 
 def audit_answers(result: AuditResult) -> dict[str, Answer]:
     """The answers, keyed and ordered like `QUESTIONS`."""
+    certified = certificate_answers(result)
+    if not feeds_back(result):
+        reason = why_absent(result.not_measured, "horizon")
+        certified = {
+            "promise": _promise(result, "losses"),
+            "horizon": Answer(f"Not measured: {reason}", "", kind=None),
+        }
     return {
         "context": _context(result),
-        **certificate_answers(result),
+        **certified,
         "sources": _sources(result),
         "stability": stability_answer(result),
         "reweighting": _reweighting(result),
@@ -78,13 +95,13 @@ def _context(result: AuditResult) -> Answer:
     for mode in modes(result):
         for best in rivals(result, mode)[:1]:
             detail.append(
-                f"{capitalised(mode)}, the best baseline is {best.name} at "
+                f"{capitalised(mode_name(result, mode))}, the best baseline is {best.name} at "
                 f"{number(best.risk.mean)}, and the model's advantage is {with_ends(best.gain)}."
             )
     return Answer(headline, " ".join(detail))
 
 
-def _promise(result: Certified) -> Answer:
+def _promise(result: Certified, losses: str = "rollout losses") -> Answer:
     certificate = result.certificate
     beside = (
         f"unclipped mean {number(certificate.unclipped_mean)}, "
@@ -97,7 +114,7 @@ def _promise(result: Certified) -> Answer:
         headline = f"Mean clipped error at most {bound}; {beside}."
     detail = (
         f"The bound holds with {confidence(certificate.delta)} confidence, from "
-        f"{count(certificate.units, f'held-out {result.data.unit}')}, for rollout losses clipped "
+        f"{count(certificate.units, f'held-out {result.data.unit}')}, for {losses} clipped "
         f"at {upper_bound(certificate.cap)}. It bounds average error, not each forecast."
     )
     return Answer(headline, detail, certificate.kind)
@@ -133,14 +150,15 @@ def _sources(result: AuditResult) -> Answer:
     name, largest = max(parts.items(), key=lambda part: part[1].mean)
     total = number(result.risk.rollout.mean)
     if largest.mean <= 0:
-        return Answer(f"Rollout error is {total}, so there is nothing to split.", "")
+        whole = capitalised(total_name(result))
+        return Answer(f"{whole} is {total}, so there is nothing to split.", "")
     headline = f"{capitalised(name)} is the largest part: {number(largest.mean)} of {total}"
     if standing(largest) == "unclear":
         headline += ", though not clearly above 0"
     elif largest.mean > result.risk.rollout.mean:
         headline += "; others are negative"
     detail = capitalised(listed(f"{name} {number(part.mean)}" for name, part in parts.items()))
-    detail += " add up to the rollout error."
+    detail += f" add up to the {total_name(result)}."
     unclear = [name for name, part in parts.items() if part.mean and standing(part) == "unclear"]
     if unclear:
         detail += f" {capitalised(listed(unclear))} cannot be told from zero."

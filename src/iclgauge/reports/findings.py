@@ -50,6 +50,15 @@ def modes(result: AuditResult) -> list[Mode]:
     return ["teacher-forced", "rolled out"] if result.data.horizon > 1 else ["teacher-forced"]
 
 
+def feeds_back(result: AuditResult) -> bool:
+    """False where the outputs are labels, which leaves no horizon or feedback to speak of."""
+    return "horizon" not in result.not_measured
+
+
+def mode_name(result: AuditResult, mode: Mode) -> str:
+    return mode if feeds_back(result) else "at the query"
+
+
 def model_risk(result: AuditResult, mode: Mode) -> Interval:
     return result.risk.rollout if mode == "rolled out" else result.risk.target
 
@@ -80,12 +89,17 @@ def says_nothing(certificate: Certificate) -> bool:
 
 def error_parts(result: AuditResult) -> dict[str, Interval]:
     parts = result.decomposition
-    return {
+    found = {
         "training risk": parts.training,
         "overfitting": parts.overfitting,
         "shift": parts.shift,
-        "feedback": parts.feedback,
     }
+    return found | {"feedback": parts.feedback} if feeds_back(result) else found
+
+
+def total_name(result: AuditResult) -> str:
+    """What the parts add up to."""
+    return "rollout error" if feeds_back(result) else "target error"
 
 
 def moved_most(groups: list[GroupShift]) -> list[GroupShift]:

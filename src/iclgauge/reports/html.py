@@ -64,6 +64,8 @@ def _render(result: AuditResult, figures: dict[str, bytes]) -> str:
         answers=answers.audit_answers(result),
         questions=answers.QUESTIONS,
         error_parts=findings.error_parts(result),
+        feeds_back=findings.feeds_back(result),
+        total_name=findings.total_name(result),
         floor=findings.FLOOR,
         max_examples=MAX_EXAMPLES,
     )

@@ -1,8 +1,9 @@
 """How files are read, and how data becomes episodes and splits."""
 
-from typing import Literal
+import re
+from typing import Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from iclgauge.settings.base import Settings
 
@@ -80,7 +81,37 @@ class DataSettings(LayoutSettings):
     shots: int | None = Field(None, ge=0)
     """Demonstrations in a task's prompt."""
     task_option: list[str] = Field(default_factory=list)
-    """A setting of a built-in task as NAME=VALUE, such as reading=scalar. Repeats."""
+    """A setting of a task as NAME=VALUE, such as dim=20 or shift=orthants. Repeats."""
+    fresh: bool = False
+    """Draw a task's episodes anew at every step. Twins and reweighting are then not measured."""
+    curriculum_dims: str | None = None
+    """With --fresh, the inputs' dimensions as START+RISE, such as 5+1; the others are zero."""
+    curriculum_shots: str | None = None
+    """With --fresh, the demonstrations as START+RISE, such as 10+2."""
+    curriculum_steps: int = Field(2000, ge=0)
+    """Steps between two rises of the curriculum; 0 turns it off."""
+
+    @field_validator("curriculum_dims", "curriculum_shots")
+    @classmethod
+    def _check_ramp(cls, text: str | None) -> str | None:
+        if text is not None:
+            start_and_rise(text)
+        return text
+
+    @model_validator(mode="after")
+    def _check_fresh(self) -> Self:
+        if self.fresh and self.samples is not None:
+            raise ValueError(
+                "--samples fixes a training set, and --fresh draws new episodes at every step. "
+                "Keep one."
+            )
+        curriculum = self.curriculum_steps and (self.curriculum_dims or self.curriculum_shots)
+        if curriculum and not self.fresh:
+            raise ValueError(
+                "A curriculum changes the episodes as training goes on: add --fresh, or turn it "
+                "off with --curriculum-steps 0."
+            )
+        return self
 
     @field_validator("split")
     @classmethod
@@ -91,6 +122,17 @@ class DataSettings(LayoutSettings):
     @property
     def target_shares(self) -> dict[str, float]:
         return _shares(self.split)
+
+
+def start_and_rise(text: str) -> tuple[int, int]:
+    """
+    >>> start_and_rise("10+2")
+    (10, 2)
+    """
+    match = re.fullmatch(r"([1-9]\d{0,8}) ?\+ ?([1-9]\d{0,8})", text)
+    if not match:
+        raise ValueError("give a start and a rise of 1 or more, such as 5+1")
+    return int(match[1]), int(match[2])
 
 
 def _shares(text: str) -> dict[str, float]:

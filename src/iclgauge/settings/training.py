@@ -41,7 +41,7 @@ class TrainingSettings(ComputeSettings):
     batch_size: int | None = Field(None, ge=1)
     """Episodes per step: 32 by default."""
     lr: float | None = Field(None, gt=0)
-    """Step size: by default 0.003 at AdamW's peak, 0.0001 for Adam, 1 at Algorithm 1's first step."""
+    """Step size: 0.003 at AdamW's peak, 0.0001 for Adam, and 1 at Algorithm 1's first step."""
     alpha: float = Field(1.0, ge=0)
     """Algorithm 1's step size at step t is lr / t^alpha."""
     clip: float = Field(1.0, ge=0)

@@ -1,9 +1,10 @@
 """What every task offers. A task's fields are its options."""
 
 from abc import ABC, abstractmethod
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from iclgauge.arrays import Floats, Names
 from iclgauge.data.episodes import NumericEpisodes
@@ -11,50 +12,100 @@ from iclgauge.errors import InputError
 
 # The squares of larger values overflow float32.
 _LARGEST_VALUE = 1e18
+_MOST_VALUES = 2**27
+_COMPARED = 256
+
+
+def _split_commas(value: object) -> object:
+    return value.split(",") if isinstance(value, str) else value
+
+
+Numbers = Annotated[tuple[float, ...], BeforeValidator(_split_commas)]
 
 
 class Task(BaseModel, ABC):
-    """A source law and a target law over episodes."""
+    """A source law and a target law over episodes.
+
+    A subclass needs only `sample`. Its fields become options that `--task-option` sets.
+    """
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
     )
 
-    name: str
-    shots: int = Field(ge=0)
+    classifies: ClassVar[bool] = False
+    """Whether every label is 1 or -1."""
+
+    name: str = ""
+    shots: int = Field(default=10, ge=0)
     """Demonstrations in a prompt."""
-    horizon: int = Field(ge=1)
-
-    @property
-    @abstractmethod
-    def shifted(self) -> bool:
-        """Whether the target law differs from the source law."""
-
-    @property
-    @abstractmethod
-    def noise_floor(self) -> float:
-        """Teacher-forced risk of a predictor that knows each episode's true coefficients."""
+    horizon: int = Field(default=1, ge=1)
 
     @abstractmethod
     def sample(self, n: int, rng: np.random.Generator, *, target: bool) -> NumericEpisodes:
-        """Independent episodes from the target law or the source law."""
+        """Independent episodes from the target law or the source law, drawn from `rng` alone."""
 
-    @abstractmethod
+    @property
+    def shifted(self) -> bool:
+        """Whether the target law differs from the source law; by default, whether draws do."""
+        source, target = (
+            self.sample(_COMPARED, np.random.default_rng(0), target=side).values
+            for side in (False, True)
+        )
+        return not np.array_equal(source, target)
+
+    @property
+    def noise_floor(self) -> float | None:
+        """Teacher-forced target risk if each episode's true coefficients were known."""
+        return None
+
+    @property
+    def has_bayes(self) -> bool:
+        return type(self).bayes is not Task.bayes
+
     def bayes(self, episodes: NumericEpisodes, *, rollout: bool) -> Floats:
         """The forecasts [episode, step, variable] of least expected loss under the target law."""
+        raise NotImplementedError(f"task:{self.name} has no known Bayes predictor")
 
-    def episodes(self, values: Floats, groups: Names) -> NumericEpisodes:
-        """Wrap [episode, position, variable] draws: the demonstrations, the query, its outputs."""
+    @property
+    def target_name(self) -> str:
+        return f"the target law of task:{self.name}"
+
+    @property
+    def parameter_count(self) -> int:
+        """Hidden numbers that drawing one episode takes, for sizing a draw."""
+        return 0
+
+    @property
+    def input_dims(self) -> int | None:
+        """The dimensions that a curriculum can bring in one by one, if there are any."""
+        return None
+
+    def eased(self, shots: int, dims: int | None = None) -> Self:
+        """The task with other `shots`, and with inputs that are zero after the first `dims`."""
+        return self.model_copy(update={"shots": shots})
+
+    def episodes(self, values: Floats, groups: Names | None = None) -> NumericEpisodes:
+        """Wrap [episode, position, variable] draws: the demonstrations, the query, its outputs.
+
+        Each demonstration, like the query with its outputs, is `horizon + 1` values.
+        """
         if not (np.abs(values) < _LARGEST_VALUE).all():
             raise InputError(
-                f"task:{self.name} grows past {_LARGEST_VALUE:g} within {self.horizon} steps, "
-                "which is too large to train on. Use a shorter --horizon."
+                f"task:{self.name} gives NaN, or grows past {_LARGEST_VALUE:g} within "
+                f"{self.horizon} steps, which is too large to train on. Use a shorter --horizon "
+                "or smaller scales."
+            )
+        if values.ndim != 3 or values.shape[1] <= self.horizon:
+            raise InputError(
+                f"task:{self.name} drew values of shape {values.shape}. They must be [episode, "
+                f"position, variable], with more positions than the horizon of {self.horizon}."
             )
         n, length, dim = values.shape
         numbers = np.array([f"{number:06d}" for number in range(1, n + 1)], dtype=np.str_)
         return NumericEpisodes(
             unit=numbers,
-            group=groups,
+            group=np.full(n, self.name) if groups is None else np.asarray(groups, dtype=np.str_),
             label=numbers,
             time=np.full(n, np.nan),
             values=values.astype(np.float32),
@@ -63,4 +114,13 @@ class Task(BaseModel, ABC):
             prompt_len=length - self.horizon,
             segment_len=self.horizon + 1,
             reduction="sum",
+        )
+
+
+def check_size(n: int, values_each: int) -> None:
+    """Refuse a draw that would not fit in memory."""
+    if n * values_each > _MOST_VALUES:
+        raise InputError(
+            f"{n:,} episodes of {values_each:,} values pass the limit of {_MOST_VALUES:,}. "
+            "Lower --samples, --target-samples, --shots or --horizon, or the task's sizes."
         )

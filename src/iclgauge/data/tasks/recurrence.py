@@ -1,24 +1,14 @@
 """The paper's task, c_l = w * c_(l-1) + noise, with w from a mixture of Gaussians."""
 
 from collections import defaultdict
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from iclgauge.arrays import Floats
 from iclgauge.data.episodes import NumericEpisodes
-from iclgauge.data.tasks.base import Task
-from iclgauge.errors import InputError
-
-_MOST_VALUES = 2**27
-
-
-def _split_commas(value: object) -> object:
-    return value.split(",") if isinstance(value, str) else value
-
-
-Numbers = Annotated[tuple[float, ...], BeforeValidator(_split_commas)]
+from iclgauge.data.tasks.base import Numbers, Task, check_size
 
 
 class Recurrence(Task):
@@ -75,11 +65,7 @@ class Recurrence(Task):
 
     def sample(self, n: int, rng: np.random.Generator, *, target: bool) -> NumericEpisodes:
         length = (self.shots + 1) * (self.horizon + 1)
-        if n * length * self.dim > _MOST_VALUES:
-            raise InputError(
-                f"{n:,} episodes of {length:,} x {self.dim:,} values pass the limit of "
-                f"{_MOST_VALUES:,}. Lower --samples, --target-samples, --shots or --horizon."
-            )
+        check_size(n, length * self.dim)
         means, shares = self._mixture(target=target)
         component = rng.choice(len(means), size=n, p=shares)
         spread = np.sqrt(self.prior_variance)

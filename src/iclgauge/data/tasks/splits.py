@@ -1,6 +1,7 @@
 """Drawing an audit's splits from a task."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from hashlib import sha256
 from zlib import crc32
 
 import numpy as np
@@ -8,45 +9,94 @@ import numpy as np
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.splits import Splits
 from iclgauge.data.tasks.base import Task
+from iclgauge.data.tasks.fresh import FreshEpisodes
 from iclgauge.errors import InputError
 from iclgauge.records.data import DataSummary, SplitSize
 from iclgauge.settings.data import DataSettings
 
+_TARGET_PARTS = ("adapt", "validation", "holdout")
+_FRESH_KEPT = 2000
+
+
+@dataclass(frozen=True)
+class FreshSplits(Splits[NumericEpisodes]):
+    """`train` is only a sample of what `stream` gives to training."""
+
+    stream: FreshEpisodes
+
+
+def draw_part(task: Task, part: str, size: int, split_seed: int) -> NumericEpisodes:
+    """Each part has a random stream of its own, so that resizing one changes no other."""
+    stream = np.random.SeedSequence(split_seed, spawn_key=[crc32(part.encode())])
+    episodes = task.sample(size, np.random.default_rng(stream), target=part in _TARGET_PARTS)
+    return replace(episodes, unit=np.strings.add(f"{part}-", episodes.unit))
+
 
 def task_splits(
-    task: Task, settings: DataSettings, *, default_samples: int
+    task: Task,
+    settings: DataSettings,
+    *,
+    default_samples: int,
+    stream: FreshEpisodes | None = None,
 ) -> Splits[NumericEpisodes]:
-    """Draw each part from a random stream of its own, so that resizing one changes no other."""
-    samples = settings.samples or default_samples
-    target = _target_sizes(settings)
-    source = {"train": samples, "spare": samples, "source_holdout": target["holdout"]}
-    sizes = source | target
+    """The parts of a task's audit. With a `stream`, training takes its episodes from there."""
+    sizes = _target_sizes(settings)
+    sizes = {"source_holdout": sizes["holdout"]} | sizes
+    parts = {part: draw_part(task, part, n, settings.split_seed) for part, n in sizes.items() if n}
+    parts.setdefault("adapt", parts["holdout"].take(slice(0)))
+    if stream:
+        samples, train = stream.steps * stream.batch_size, stream.trained_on(_FRESH_KEPT)
+        spare = draw_part(task, "spare", stream.batch_size, settings.split_seed)
+    else:
+        samples = settings.samples or default_samples
+        train, spare = (
+            draw_part(task, part, samples, settings.split_seed) for part in ("train", "spare")
+        )
+    if train.values.shape[1:] != parts["holdout"].values.shape[1:]:
+        raise InputError(
+            f"task:{task.name} draws source episodes of shape {train.values.shape[1:]} and target "
+            f"episodes of shape {parts['holdout'].values.shape[1:]}. Make them alike."
+        )
 
-    def draw(part: str) -> NumericEpisodes:
-        stream = np.random.SeedSequence(settings.split_seed, spawn_key=[crc32(part.encode())])
-        episodes = task.sample(sizes[part], np.random.default_rng(stream), target=part in target)
-        return replace(episodes, unit=np.strings.add(f"{part}-", episodes.unit))
-
-    parts = {part: draw(part) for part in sizes}
+    # A run folder must not take changed code for the task that it already holds.
+    drawn = sha256(train.values.tobytes() + parts["holdout"].values.tobytes()).hexdigest()
     summary = DataSummary(
         origin="task",
         source=f"task:{task.name}",
-        target=f"the target law of task:{task.name}" if task.shifted else None,
+        target=task.target_name if task.shifted else None,
         rows_read=0,
         rows_dropped=0,
-        source_units=samples + source["source_holdout"],
+        source_units=samples + sizes["source_holdout"],
         target_units=settings.target_samples,
         unit="episode",
         splits={
-            part: SplitSize(units=n, episodes=n) for part, n in sizes.items() if part != "spare"
+            part: SplitSize(units=n, episodes=n) for part, n in ({"train": samples} | sizes).items()
         },
-        context=parts["train"].prompt_len,
-        horizon=task.horizon,
-        variables=[f"x{k + 1}" for k in range(parts["train"].dim)],
-        loss="squared error, summed over coordinates",
+        context=train.prompt_len,
+        horizon=train.horizon,
+        variables=[f"x{k + 1}" for k in range(train.dim)],
+        loss=_loss_in_words(train),
         noise_floor=task.noise_floor,
+        hashes={"the episodes drawn": drawn},
+        notes=[_fresh_note(stream, len(train))] if stream else [],
     )
-    return Splits(**parts, summary=summary)
+    if stream:
+        return FreshSplits(train=train, spare=spare, **parts, summary=summary, stream=stream)
+    return Splits(train=train, spare=spare, **parts, summary=summary)
+
+
+def _loss_in_words(episodes: NumericEpisodes) -> str:
+    if not episodes.labelled:
+        return "squared error, summed over coordinates"
+    loss = f"squared error of the query's label after {episodes.shots} demonstrations"
+    return loss if episodes.loss_unit == 1 else f"{loss}, divided by {episodes.loss_unit:g}"
+
+
+def _fresh_note(stream: FreshEpisodes, kept: int) -> str:
+    note = f"Every step draws new episodes. Training risk is measured on {kept:,} of them"
+    if stream.first_full_step == 1:
+        return f"{note}."
+    return f"{note}, from step {stream.first_full_step:,} on, where the curriculum ends."
 
 
 def _target_sizes(settings: DataSettings) -> dict[str, int]:

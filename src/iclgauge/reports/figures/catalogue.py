@@ -3,8 +3,8 @@
 from matplotlib.axes import Axes
 
 from iclgauge.records.audit import AuditResult
-from iclgauge.reports.figures import error, reweighting, stability, theory
-from iclgauge.reports.findings import NAMED_GROUPS, modes
+from iclgauge.reports.figures import error, reweighting, shots, stability, theory
+from iclgauge.reports.findings import NAMED_GROUPS, feeds_back, modes
 
 MAX_EXAMPLES = 6
 
@@ -13,14 +13,15 @@ def audit_figures(result: AuditResult) -> dict[str, Axes | None]:
     """Every figure that a report can have, by name; None where this record has nothing to draw."""
     twins, weights, checks = result.stability, result.reweighting, result.theory
     curve, screen = result.training, result.influence
-    swaps = result.demonstration_sensitivity
+    swaps, by_shots = result.demonstration_sensitivity, result.error_by_shots
     examples = result.forecasts.examples if result.forecasts else []
     rolls_out = "rolled out" in modes(result)
     retrained = screen and any(sample.exact is not None for sample in screen.confirmed)
     return {
         "baselines-teacher-forced": error.against_baselines(result, "teacher-forced"),
         "baselines-rollout": error.against_baselines(result, "rolled out") if rolls_out else None,
-        "horizon": error.by_step(result.horizon),
+        "error-by-shots": shots.error_by_shots(by_shots) if by_shots else None,
+        "horizon": error.by_step(result.horizon) if feeds_back(result) else None,
         "decomposition": error.decomposition(result),
         **{
             f"example-{index + 1}": error.example(examples[index])

@@ -7,7 +7,7 @@ from iclgauge.records.base import Interval
 from iclgauge.records.certificate import Horizon
 from iclgauge.reports.figures import canvas
 from iclgauge.reports.figures.canvas import Bar, Line
-from iclgauge.reports.findings import Mode, comparisons, error_parts, model_risk
+from iclgauge.reports.findings import Mode, comparisons, error_parts, model_risk, total_name
 from iclgauge.reports.wording import capitalised, number, signed
 
 
@@ -92,7 +92,7 @@ def decomposition(result: AuditResult) -> Axes:
         )
         reached += part.mean
     total = result.risk.rollout
-    bars.append(Bar("Rollout error", total.mean, number(total.mean), canvas.BLUE))
+    bars.append(Bar(capitalised(total_name(result)), total.mean, number(total.mean), canvas.BLUE))
     reach = 50 * canvas.typical_size(bar.start + bar.length for bar in bars)
     return canvas.draw_bars(bars, "Error, added up", reach)
 

@@ -1,0 +1,119 @@
+"""The user's own task: a function or a `Task`, given as an object or by its import path."""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module, invalidate_caches
+from inspect import isabstract, signature
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from iclgauge.arrays import Floats
+from iclgauge.data.episodes import NumericEpisodes
+from iclgauge.data.tasks.base import Task
+from iclgauge.data.tasks.family import Members
+from iclgauge.data.tasks.functions import FunctionTask
+from iclgauge.errors import InputError
+
+_KINDS = "Give a function (inputs, rng) -> labels, or a subclass of iclgauge.Task."
+_TRIED = 8
+
+
+class OwnFunction(FunctionTask):
+    """`function(inputs, rng)` draws one function from `rng`, and labels [point, variable] inputs.
+
+    A member of its family is therefore a seed.
+    """
+
+    function: Callable[[Floats, np.random.Generator], Any]
+
+    @property
+    def noise_floor(self) -> None:
+        """Unknown, since the function may add noise itself."""
+
+    def draw(self, n: int, rng: np.random.Generator) -> Members:
+        return (rng.integers(2**63, size=n),)
+
+    def evaluate(self, members: Members, inputs: Floats) -> Floats:
+        labels = np.empty(inputs.shape[:2])
+        for k, seed in enumerate(members[0].tolist()):
+            given = np.asarray(self.function(inputs[k].copy(), np.random.default_rng(seed)))
+            if given.dtype.kind not in "biuf" or given.shape != labels.shape[1:]:
+                raise InputError(
+                    f"task:{self.name} returned {given.dtype} of shape {given.shape} for inputs "
+                    f"of shape {inputs[k].shape}. It must return one number for each row."
+                )
+            labels[k] = given
+        if not np.isfinite(labels).all():
+            raise InputError(f"task:{self.name} returned NaN or infinity. Make its labels finite.")
+        return labels
+
+
+def imported(path: str) -> object:
+    """What `module.path:Name` names. The working directory is searched first."""
+    module, _, attribute = path.partition(":")
+    if not all(word.isidentifier() for word in [*module.split("."), attribute]):
+        raise InputError(
+            f"task:{path} is not an import path. Write task:module.path:Name, with dots between "
+            "folders and without .py."
+        )
+    here = str(Path.cwd())
+    sys.path.insert(0, here)
+    invalidate_caches()
+    try:
+        home = import_module(module)
+    except (ImportError, SyntaxError) as error:
+        raise InputError(
+            f"Cannot import {module} for task:{path}: {error}. Run from the folder that holds "
+            "it, or install it."
+        ) from error
+    finally:
+        sys.path.remove(here)
+    if not hasattr(home, attribute):
+        raise InputError(f"{module} has no {attribute}. {_KINDS}")
+    return getattr(home, attribute)
+
+
+def described(given: object, name: str | None) -> tuple[type[Task], dict[str, Any]]:
+    """The class of the task that `given` stands for, and the fields that it already sets."""
+    kind = given if isinstance(given, type) else type(given)
+    name = name or str(getattr(given, "__name__", kind.__name__))
+    if issubclass(kind, Task):
+        if isabstract(kind):
+            missing = ", ".join(sorted(kind.__abstractmethods__))
+            raise InputError(f"task:{name} is incomplete. Define its {missing}.")
+        if not isinstance(given, Task):
+            return kind, {"name": name}
+        fields = {field: getattr(given, field) for field in given.model_fields_set}
+        return kind, fields | {"name": given.name or name}
+    if isinstance(given, type) or not callable(given):
+        raise InputError(f"task:{name} is not a task. {_KINDS}")
+    try:
+        signature(given).bind("inputs", "rng")
+    except (TypeError, ValueError):
+        raise InputError(f"task:{name} cannot be called with (inputs, rng). {_KINDS}") from None
+    return OwnFunction, {"name": name, "function": given}
+
+
+def check_draws(task: Task) -> None:
+    """Refuse a task whose draws would not keep the training data and the holdout apart."""
+    for target in (False, True):
+        first, again, other = (
+            task.sample(_TRIED, np.random.default_rng(seed), target=target) for seed in (0, 0, 1)
+        )
+        if not isinstance(first, NumericEpisodes) or len(first) != _TRIED:
+            raise InputError(
+                f"task:{task.name} must return n episodes from sample(n, rng, target=). Pass its "
+                "[episode, position, variable] values through self.episodes(values)."
+            )
+        if not np.array_equal(first.values, again.values):
+            raise InputError(
+                f"task:{task.name} gave different episodes for one seed, so its runs could not "
+                "be repeated. Draw every random number from the rng that it is given."
+            )
+        if np.array_equal(first.values, other.values):
+            raise InputError(
+                f"task:{task.name} gave the same episodes for two seeds, so its holdout would be "
+                "its training data. Draw every random number from the rng that it is given."
+            )
