@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from iclgauge.data.tables import read_table, reading
+from iclgauge.data.tables import limits, read_table
 from iclgauge.errors import InputError
 from iclgauge.settings.data import ReadSettings
 
@@ -196,7 +196,7 @@ def test_unreadable_files_say_why(read, content, message):
 
 
 def test_folders_missing_files_and_huge_files_say_why(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_BYTES", 200)
+    monkeypatch.setattr(limits, "MAX_BYTES", 200)
     with pytest.raises(InputError, match="more than the limit"):
         read(gzip.compress(b"1\n" * 500))
     with pytest.raises(InputError, match="is a folder"):

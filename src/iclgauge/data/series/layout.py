@@ -144,17 +144,24 @@ def _time_column(table: Table, free: list[str]) -> str | None:
 def _series_column(table: Table, free: list[str], time: str | None) -> str | None:
     texts = [column for column in free if table.kind(column) == "text"]
     named = [column for column in free if SERIES_HEADERS.fullmatch(_key(column))]
-    clock = [table.text(column) for column in ([time] if time else date_fields(table))]
+    clock = [time] if time else date_fields(table)
     if not clock:
         counters = [c for c in named if c not in texts and _counts_rows(table, c)]
         return next((c for c in named + texts if c not in counters or len(free) > 8), None)
 
     def repeats(*columns: str) -> int:
-        keys = [*clock, *(table.text(column) for column in columns)]
-        return table.height - pl.DataFrame(keys).n_unique()
+        keys = np.zeros(table.height, dtype=np.int64)
+        for k, column in enumerate((*clock, *columns)):
+            names, codes = table.coded(column)
+            if k > 1:  # Numbering afresh keeps the product of many sizes within 64 bits.
+                keys = np.unique(keys, return_inverse=True)[1]
+            keys *= len(names) + 1
+            keys += codes
+        keys.sort()
+        return int(np.count_nonzero(keys[1:] == keys[:-1]))
 
     candidates = list(dict.fromkeys(named + texts))
-    sizes = {column: table.text(column).n_unique() for column in candidates}
+    sizes = {column: _distinct(table, column) for column in candidates}
     candidates = [column for column in candidates if 2 * sizes[column] <= table.height]
     unexplained = repeats()
     left = {column: repeats(column) for column in candidates}
@@ -164,12 +171,18 @@ def _series_column(table: Table, free: list[str], time: str | None) -> str | Non
 
 
 def _counts_rows(table: Table, column: str) -> bool:
-    return table.text(column).n_unique() == table.height
+    return _distinct(table, column) == table.height
+
+
+def _distinct(table: Table, column: str) -> int:
+    """How many values the column has; a blank is one."""
+    names, codes = table.coded(column)
+    return len(names) + int(codes.min() < 0)
 
 
 def _series_in_rows(table: Table, series: str | None, numeric: list[str]) -> bool:
     if series:
-        return len(numeric) > 2 and 2 * table.text(series).n_unique() > table.height
+        return len(numeric) > 2 and 2 * _distinct(table, series) > table.height
     return len(numeric) > table.height
 
 

@@ -14,7 +14,7 @@ from iclgauge.arrays import Floats, Ints
 from iclgauge.data.series.calendar import Moments
 from iclgauge.data.series.layout import date_fields, header_times, infer_layout
 from iclgauge.data.tables import Table, read_table
-from iclgauge.data.tables.cells import listed
+from iclgauge.data.tables.cells import listed, lookalike_notes, plain_labels
 from iclgauge.errors import InputError
 from iclgauge.records.data import SeriesLayout
 from iclgauge.settings.data import LayoutSettings
@@ -66,15 +66,23 @@ def read_observations(
         column = None if where is None or by_name else table.find(where[0], "--target-where")
         read, rows = _from_table(table, settings, like, column)
         if where is not None and column is not None:
-            cells = table.text(column)
-            choices = tuple(cells.drop_nulls().unique().sort())
-            selected = cells.is_in(where[1]).fill_null(False).to_numpy()
-            return replace(read, selected=selected[rows], choices=choices)
+            names, codes = table.coded(column)
+            return _selecting(read, names, codes[rows], where[1])
     if where is None:
         return read
-    return replace(
-        read, selected=np.isin(read.names, where[1])[read.series], choices=(*read.names,)
-    )
+    return _selecting(read, pl.Series(read.names), read.series, where[1])
+
+
+def _selecting(
+    read: Observations, names: pl.Series, codes: Ints, wanted: list[str]
+) -> Observations:
+    """Select the observations whose name is wanted, whatever its letter case."""
+    picked = plain_labels(names).is_in(plain_labels(pl.Series(wanted)).to_list())
+    notes = read.notes
+    if others := sorted(set(names.filter(picked)) - set(wanted)):
+        notes = (*notes, f"--target-where ignores letter case, so it takes {listed(others)}.")
+    selected = np.append(picked.to_numpy(), False)[codes]
+    return replace(read, selected=selected, choices=(*names,), notes=notes)
 
 
 def _from_table(
@@ -138,10 +146,10 @@ def _names(
         return _numbered(table.height), np.arange(table.height)
     if column is None:
         return [PurePath(table.name).stem], np.zeros(table.height, dtype=np.int64)
-    cells = table.text(column)
-    _require(table, column, cells.is_null().to_numpy() & needed, "series name", "--series")
-    codes = (cells.rank("dense").cast(pl.Int64) - 1).fill_null(-1).to_numpy()
-    return cells.drop_nulls().unique().sort().to_list(), codes
+    names, codes = table.coded(column)
+    _require(table, column, (codes < 0) & needed, "series name", "--series")
+    table.notes.extend(lookalike_notes(names, column))
+    return names.to_list(), codes
 
 
 def _row_times(table: Table, column: str | None, needed: Flags) -> Moments | None:

@@ -61,7 +61,7 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
     notes: list[str] = []
     names, series, times = _pooled(files, notes)
     times = without_clock_changes(times)
-    order = np.lexsort((times, series))
+    order = _by_series_and_time(series, times)
     series, times = series[order], times[order]
     starts = np.cumsum([0, *(len(file.series) for file in files)])
 
@@ -73,9 +73,10 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
     if len(repeats := np.flatnonzero(same & (times[1:] == times[:-1]))):
         row = int(repeats[0])
         what = f"the time {written(times[row : row + 1])[0]}" if files[0].dated else "a row"
+        first, second = sorted((row, row + 1), key=order.__getitem__)
         raise InputError(
-            f"Series {str(names[series[row]])!r} has {what} twice: at {place(row)} and at "
-            f"{place(row + 1)}. Keep one, or name the column that tells them apart with --series "
+            f"Series {str(names[series[row]])!r} has {what} twice: at {place(first)} and at "
+            f"{place(second)}. Keep one, or name the column that tells them apart with --series "
             "(if it takes two columns, join them into one)."
             + _clock_change_hint(times[row], len(repeats), len(times))
         )
@@ -124,6 +125,13 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
         dated=dated,
         notes=notes,
     )
+
+
+def _by_series_and_time(series: Ints, times: Moments) -> Ints:
+    """One sort of whole numbers is several times quicker than `np.lexsort`."""
+    ticks = times.view(np.int64) if times.dtype.kind == "M" else times
+    clock = np.unique(ticks)
+    return np.argsort(series * len(clock) + np.searchsorted(clock, ticks))
 
 
 def _whole_steps(counts: Floats, same: Flags) -> Ints:

@@ -10,7 +10,7 @@ LEVEL_SHARE = 0.005
 FLATNESS_POWER = 8
 LARGEST = 1e12
 """Scaled values are limited to this, so that squared errors stay finite in float32."""
-CHUNK = 4096
+_VALUES_AT_ONCE = 2**20
 
 
 def centre_and_scale(contexts: Floats) -> tuple[Floats, Floats]:
@@ -45,8 +45,9 @@ def scaled_episodes(
     values = np.zeros((len(rows), context + horizon, dim), dtype=np.float32)
     centre, scale = np.empty((2, len(rows), dim))
     offsets = np.arange(-context, horizon if outputs_known else 0)
-    for start in range(0, len(rows), CHUNK):
-        part = slice(start, start + CHUNK)
+    chunk = max(1, _VALUES_AT_ONCE // (len(offsets) * dim))
+    for start in range(0, len(rows), chunk):
+        part = slice(start, start + chunk)
         raw = panel.values[rows[part, None] + offsets]
         centre[part], scale[part] = centre_and_scale(raw[:, :context])
         with np.errstate(over="ignore"):

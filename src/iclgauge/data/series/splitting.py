@@ -8,6 +8,7 @@ from iclgauge.arrays import Ints, Names
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.series.calendar import written
 from iclgauge.data.series.defaults import choose
+from iclgauge.data.series.limits import check_length, check_values
 from iclgauge.data.series.notes import assumption, floor_notes, split_notes
 from iclgauge.data.series.plans import SOURCE_PARTS, TARGET_PARTS, Plan, Sides
 from iclgauge.data.series.scaling import scaled_episodes
@@ -39,8 +40,10 @@ def series_splits(
     for name in ("shots", "task_option", "target_samples"):
         if getattr(settings, name) != getattr(DataSettings(), name):
             raise InputError(f"{flag(name)} applies to built-in tasks, not to series. Remove it.")
+    check_length(settings.context or 0, settings.horizon or 0)
     panel, files, target = read_panel(sources, targets, settings)
     plan, window, period = choose(Sides(panel, has_target=target is not None), settings)
+    check_length(*window)
 
     spans = {part: plan.spans(part, window, period) for part in (*SOURCE_PARTS, *TARGET_PARTS)}
     samples = settings.samples or default_samples
@@ -50,6 +53,7 @@ def series_splits(
         for part in spans
         if part != "train"
     }
+    check_values(sum(len(p.rows) for p in picks.values()), sum(window), panel.values.shape[1])
 
     def episodes(part: str, chosen: Picks) -> NumericEpisodes:
         unit = _unit_names(plan, spans, "train" if part == "spare" else part, chosen.units)

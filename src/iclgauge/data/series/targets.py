@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 import numpy as np
+import polars as pl
 
 from iclgauge.data.series.calendar import written
 from iclgauge.data.series.observations import Flags, Observations, read_observations
 from iclgauge.data.series.panel import Panel, build_panel
 from iclgauge.data.tables import parse_times
-from iclgauge.data.tables.cells import listed
+from iclgauge.data.tables.cells import listed, plain_labels
 from iclgauge.errors import InputError
 from iclgauge.settings.data import DataSettings
 
@@ -69,7 +70,8 @@ def _condition(text: str) -> tuple[str, list[str]]:
 
 def _check_known(where: tuple[str, list[str]], files: Sequence[Observations]) -> None:
     known = {choice for file in files for choice in file.choices}
-    if unknown := [value for value in where[1] if value not in known]:
+    spelt, wanted = (plain_labels(pl.Series(list(t), dtype=pl.String)) for t in (known, where[1]))
+    if unknown := pl.Series(where[1]).filter(~wanted.is_in(spelt.to_list())).to_list():
         near = get_close_matches(unknown[0], known, n=1)
         raise InputError(
             f"--target-where: {where[0]!r} has no value {listed(unknown)}. "

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from iclgauge.arrays import Ints
+from iclgauge.data.tables import limits
 from iclgauge.data.tables.cells import Cells, counted, trimmed
 from iclgauge.data.tables.grids import find_table
 from iclgauge.data.tables.separators import NO_SEPARATOR, detect_separator
@@ -13,8 +14,7 @@ from iclgauge.errors import InputError
 from iclgauge.settings.data import ReadSettings
 
 QUOTE, LINE_FEED = b'"\n'
-MAX_CELLS = 200_000_000
-MAX_COLUMNS = 100_000
+_BYTES_AT_ONCE = 2**20
 
 
 def read_delimited(data: bytes, name: str, suffix: str, settings: ReadSettings) -> Cells:
@@ -26,6 +26,14 @@ def read_delimited(data: bytes, name: str, suffix: str, settings: ReadSettings) 
         data += b"\n"
     if separator == " ":
         data = re.sub(rb'(?m)("[^"\n]*")|^ +| +$|( ) *', rb"\1\2", data)
+    if len(data) > limits.MAX_CELLS:
+        # The positions of so many marks would fill the memory before the exact check below.
+        marked = data.count(b"\n") + data.count(separator.encode())
+        if marked > limits.MAX_CELLS:
+            raise InputError(
+                f"{name} has {marked:,} separators and line ends. The limit is "
+                f"{limits.MAX_CELLS:,} cells. {limits.WAY_OUT}"
+            )
     data, quoting, notes = _settle_quotes(data, separator)
 
     ends = _positions(data, LINE_FEED)
@@ -40,12 +48,7 @@ def read_delimited(data: bytes, name: str, suffix: str, settings: ReadSettings) 
     widths = np.diff(np.searchsorted(marks, ends), prepend=0) + 1
     del marks
     width = int(widths.max())
-    if width > MAX_COLUMNS or width * len(ends) > MAX_CELLS:
-        raise InputError(
-            f"{name} has {len(ends):,} rows and, on line {lines[widths.argmax()]}, {width:,} "
-            f"columns. The limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. "
-            "Keep only the rows and columns you need."
-        )
+    limits.check_shape(len(ends), width, name, f" on line {lines[widths.argmax()]}")
 
     # A full-width first line makes polars pad short rows and keep empty ones.
     ruler = separator.join(map(str, range(width))).encode() + b"\n"
@@ -53,11 +56,18 @@ def read_delimited(data: bytes, name: str, suffix: str, settings: ReadSettings) 
         ruler + data, separator=separator, quote_char='"' if quoting else None, infer_schema=False
     )
     grid = Cells(trimmed(frame), None, lines, "line", separator, notes)
+    if width == 1:  # An empty line has no cell, but "" is one.
+        quoted = (frame.to_series() == "").fill_null(False)
+        widths = (quoted | grid.frame.to_series().is_not_null()).to_numpy().astype(np.int64)
     return find_table(grid, name, settings.header_line, widths)
 
 
 def _positions(data: bytes, byte: int) -> Ints:
-    return np.flatnonzero(np.frombuffer(data, np.uint8) == byte)
+    text = np.frombuffer(data, np.uint8)
+    starts = range(0, len(text), _BYTES_AT_ONCE)
+    return np.concatenate(
+        [s + np.flatnonzero(text[s : s + _BYTES_AT_ONCE] == byte) for s in starts]
+    )
 
 
 def _settle_quotes(data: bytes, separator: str) -> tuple[bytes, bool, list[str]]:

@@ -18,16 +18,19 @@ def to_utf8(raw: bytes, encoding: str | None, name: str) -> tuple[bytes, list[st
     """The text as UTF-8, and a note if it was found to be in another encoding."""
     guess = encoding or _detect(raw, name)
     try:
-        text = raw.decode(guess)
-        data = text.encode()
+        if guess == "UTF-8" and raw.isascii():
+            data, sample = raw, raw[:SAMPLE_SIZE].decode()
+        else:
+            text = raw.decode(guess)
+            data, sample = text.encode(), text[:SAMPLE_SIZE]
+            del text
     except UnicodeError as error:
         line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
             f"{name}, line {line} is not valid {guess} text. "
             "Save the file as UTF-8, or name its encoding with --encoding."
         ) from None
-    sample = text[:SAMPLE_SIZE]
-    if "\0" in text or len(re.findall("[\x01-\x08\x0e-\x19]", sample)) > 1 + len(sample) / 100:
+    if b"\0" in data or len(re.findall("[\x01-\x08\x0e-\x19]", sample)) > 1 + len(sample) / 100:
         raise _not_text(name)
     # Western text has few accented letters; other alphabets read as Western are nothing else.
     if encoding is None and guess == "Windows-1252" and re.search("[\xc0-\xff]{5}", sample):
@@ -53,6 +56,8 @@ def _detect(raw: bytes, name: str) -> str:
         return "UTF-16-BE" if even > odd else "UTF-16-LE"
     if even or odd:
         raise _not_text(name)
+    if raw.isascii():
+        return "UTF-8"
     try:
         raw.decode()
     except UnicodeDecodeError:

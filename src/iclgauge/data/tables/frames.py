@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from iclgauge.data.tables.cells import Cells, trimmed
+from iclgauge.data.tables.limits import check_shape
 from iclgauge.data.tables.spellings import WRITTEN, spelt_as
 from iclgauge.errors import InputError
 
@@ -21,6 +22,9 @@ def from_polars(frame: pl.DataFrame) -> Cells:
 
 def read_parquet(raw: bytes, name: str) -> Cells:
     try:
+        # A few kilobytes can hold billions of equal cells. The footer gives their number.
+        scan = pl.scan_parquet(io.BytesIO(raw))
+        check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()), name)
         return from_polars(pl.read_parquet(io.BytesIO(raw)))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         raise InputError(

@@ -47,11 +47,12 @@ def find_table(
         rows = rows[:-footnotes]
 
     top, header = int(rows[0]), None
-    width = int(np.flatnonzero(filled[rows].any(axis=0))[-1]) + 1
+    width = int(np.flatnonzero(filled[top : rows[-1] + 1].any(axis=0))[-1]) + 1
     frame = frame[:, :width]
-    empty = np.setdiff1d(np.arange(top, rows[-1]), rows, assume_unique=True)
+    empty = top + np.flatnonzero(~filled[top : rows[-1]].any(axis=1))
+    spaced = _double_spaced(rows, empty, widths)
     repeats = _repeats(frame, rows)
-    if is_header(frame[rows[~repeats]]) if header_line is None else header_line:
+    if is_header(_taken(frame, rows[~repeats])) if header_line is None else header_line:
         header = list(frame.row(top))
         header[0] = header[0] and header[0].removeprefix("# ")
         if repeats.any():
@@ -81,26 +82,53 @@ def find_table(
             f"If it is the header, give --header-line {lines[top]}."
         )
 
-    if len(empty):
+    if width == 1 and not spaced and len(rows) and _holds_numbers(frame[rows[:200]]):
+        # With one column, an empty row is how a missing number is saved.
+        if widths is not None and grid.frame.width == 1:
+            after = np.flatnonzero((widths > 0) & ~filled[:, 0])
+            empty = np.r_[empty, after[after > rows[-1]]]
+        if len(empty):
+            notes.append(
+                f"Read {counted(len(empty), 'empty row')} as missing values, from {word} "
+                f"{lines[empty[0]]}. Remove any that are only spacing."
+            )
+            rows = np.union1d(rows, empty)
+        widths = None
+    elif len(empty):
         notes.append(f"Skipped {counted(len(empty), 'empty row')}, from {word} {lines[empty[0]]}.")
     if widths is not None and len(short := rows[widths[rows] < width + left]):
         notes.append(
             f"Blanks fill the end of {counted(len(short), 'short row')}, "
             f"from line {lines[short[0]]}."
         )
+    return replace(grid, frame=_taken(frame, rows), header=header, lines=lines[rows], notes=notes)
+
+
+def _taken(frame: pl.DataFrame, rows: Ints) -> pl.DataFrame:
+    """These rising rows; without a copy, where they are unbroken."""
     unbroken = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
-    body = frame.slice(int(rows[0]), len(rows)) if unbroken else frame[rows]
-    return replace(grid, frame=body, header=header, lines=lines[rows], notes=notes)
+    return frame.slice(int(rows[0]), len(rows)) if unbroken else frame[rows]
+
+
+def _double_spaced(rows: Ints, empty: Ints, widths: Ints | None) -> bool:
+    """Whether one empty line follows every row."""
+    bare = widths is None or not widths[empty].any()
+    return len(rows) > 3 and bare and bool((np.diff(rows) == 2).all())
+
+
+def _holds_numbers(frame: pl.DataFrame) -> bool:
+    kinds = kinds_of(frame.to_series())
+    return bool((kinds == "number").sum() > np.isin(kinds, ("text", "time")).sum())
 
 
 def _repeats(frame: pl.DataFrame, rows: Ints) -> np.typing.NDArray[np.bool_]:
     """Which later rows equal the first, as where files were joined end to end."""
-    same = rows[1:]
+    same = pl.Series(values=np.arange(frame.height) > rows[0])
     for column in frame:
-        if not len(same):
+        same &= column.eq_missing(column[int(rows[0])])
+        if not same.any():
             break
-        same = same[column.gather(same).eq_missing(column[int(rows[0])]).to_numpy()]
-    return np.isin(rows, same)
+    return np.asarray(same.to_numpy()[rows])
 
 
 def _ends_with_totals(frame: pl.DataFrame, rows: Ints) -> bool:

@@ -1,5 +1,6 @@
 """JSON Lines, and the usual ways of laying out a table in one JSON document."""
 
+import io
 import json
 import re
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from iclgauge.arrays import Ints
+from iclgauge.data.tables import limits
 from iclgauge.data.tables.cells import Cells, trimmed
 from iclgauge.data.tables.frames import from_polars
 from iclgauge.data.tables.grids import find_table
@@ -20,8 +22,13 @@ SPACE = re.compile(r"\s*")
 
 
 def read_json(data: bytes, name: str, settings: ReadSettings) -> Cells:
-    if re.match(rb"\s*\{[^\n]*\}[ \t]*\n\s*\{", data) and (cells := _regular_lines(data)):
+    if re.match(rb"\s*\{[^\n]*\}[ \t]*\n\s*\{", data) and (cells := _regular_lines(data, name)):
         return cells
+    if len(data) > limits.MAX_JSON_BYTES:
+        raise InputError(
+            f"{name} holds more than {limits.MAX_JSON_BYTES / 1024**2:g} MiB, the limit for JSON "
+            "other than one flat, valid object a line. Save it that way, or as CSV or Parquet."
+        )
     try:
         values, lines = _documents(data.decode(), name)
         if len(values) > 1:
@@ -31,17 +38,18 @@ def read_json(data: bytes, name: str, settings: ReadSettings) -> Cells:
         raise InputError(f"{name} is nested too deeply. Give a list of flat records.") from None
 
 
-def _regular_lines(data: bytes) -> Cells | None:
+def _regular_lines(data: bytes, name: str) -> Cells | None:
     """The fast path: one flat object a line, read as text so that no value is retyped."""
-    lines = pl.Series([data.decode()]).str.split("\n").explode().str.strip_chars()
-    used = (lines != "").to_numpy()
-    if not lines.filter(used).str.contains(r"^\{.*\}$").all():
+    objects = (line.strip() for line in io.BytesIO(data))
+    edges = np.fromiter((line[:1] + line[-1:] for line in objects), "S2")
+    used = edges != b""
+    if (edges[used] != b"{}").any():
         return None
-    del lines
     try:
         schema = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
         if any(dtype.is_nested() for dtype in schema.values()):
             return None
+        limits.check_shape(int(used.sum()), len(schema), name)
         frame = pl.read_ndjson(data, schema=dict.fromkeys(schema, pl.String))
     except pl.exceptions.PolarsError:
         return None
@@ -87,9 +95,10 @@ def _from_document(document: Any, name: str, settings: ReadSettings) -> Cells:
                 return cells
             return _from_rows(tables[0], name, settings, None)
         if parts and not tables and all(isinstance(part, list) for part in parts):
+            limits.check_shape(max(map(len, parts)), len(parts), name)
             return _from_columns(document)
         if parts and all(isinstance(part, dict) for part in parts):
-            return _from_keyed(document)
+            return _from_keyed(document, name)
         if not any(isinstance(part, list) for part in parts):
             return _from_rows([document], name, settings, None)
     raise InputError(
@@ -97,15 +106,16 @@ def _from_document(document: Any, name: str, settings: ReadSettings) -> Cells:
     )
 
 
-def _from_keyed(document: dict[str, dict[str, Any]]) -> Cells:
+def _from_keyed(document: dict[str, dict[str, Any]], name: str) -> Cells:
     """An object of objects: rows if the outer keys count them, otherwise columns."""
     inner = list(dict.fromkeys(key for part in document.values() for key in part))
+    limits.check_shape(max(len(document), len(inner)), min(len(document), len(inner)), name)
     if all(key[:1].isdigit() for key in document) and not all(key[:1].isdigit() for key in inner):
         index = list(document)
         columns = {key: [part.get(key) for part in document.values()] for key in inner}
     else:
         index = inner
-        columns = {name: [part.get(key) for key in inner] for name, part in document.items()}
+        columns = {head: [part.get(key) for key in inner] for head, part in document.items()}
     counting = index == [str(row) for row in range(len(index))]
     return _from_columns(columns if counting else {"index": index} | columns)
 
@@ -117,6 +127,7 @@ def _from_rows(rows: list[Any], name: str, settings: ReadSettings, lines: Ints |
     if all(objects):
         records = [_flat(row) for row in rows]
         keys = dict.fromkeys(key for record in records for key in record)
+        limits.check_shape(len(records), len(keys), name)
         cells = _from_columns({key: [record.get(key) for record in records] for key in keys})
         cells.lines, cells.line_word = lines, word
         return cells
@@ -126,12 +137,12 @@ def _from_rows(rows: list[Any], name: str, settings: ReadSettings, lines: Ints |
             "Correct or remove it."
         )
     rows = [row if isinstance(row, list) else [row] for row in rows]
-    columns = {
-        str(i): [row[i] if i < len(row) else None for row in rows]
-        for i in range(max(1, *map(len, rows)))
-    }
+    width = max(1, *map(len, rows))
+    limits.check_shape(len(rows), width, name)
+    columns = {str(i): [row[i] if i < len(row) else None for row in rows] for i in range(width)}
     grid = Cells(_from_columns(columns).frame, None, lines, word)
-    return find_table(grid, name, settings.header_line)
+    written = np.ones(len(rows), dtype=np.int64) if width == 1 else None
+    return find_table(grid, name, settings.header_line, written)
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
+from iclgauge.data.tables import limits
 from iclgauge.data.tables.cells import Cells
 from iclgauge.data.tables.delimited import read_delimited
 from iclgauge.data.tables.encodings import to_utf8
@@ -21,7 +22,6 @@ from iclgauge.data.tables.workbooks import read_workbook
 from iclgauge.errors import InputError
 from iclgauge.settings.data import ReadSettings
 
-MAX_BYTES = 2 * 1024**3
 DETECT_ALL = ReadSettings()
 
 
@@ -68,8 +68,12 @@ def _read_bytes(path: Path) -> bytes:
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Give the path of a file in it.")
-        _check_size(path.stat().st_size, path)
-        return path.read_bytes()
+        limits.check_bytes(path.stat().st_size, str(path))
+        with path.open("rb") as file:
+            # A pipe has no size to check beforehand.
+            raw = file.read() if path.is_file() else file.read(limits.MAX_BYTES + 1)
+        limits.check_bytes(len(raw), str(path))
+        return raw
     except FileNotFoundError:
         near = get_close_matches(path.name, [other.name for other in path.parent.glob("*")], n=1)
         hint = f"Did you mean {path.with_name(near[0])}?" if near else "Check the path."
@@ -78,24 +82,23 @@ def _read_bytes(path: Path) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def _check_size(size: int, path: Path) -> None:
-    if size > MAX_BYTES:
-        raise InputError(
-            f"{path} holds more than the limit of {MAX_BYTES / 1024**3:g} GiB. "
-            "Keep only the rows and columns you need."
-        )
+def _unpacked(raw: bytes, name: str) -> bytes:
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(raw)) as file:
+            size = 0
+            while part := file.read(2**20):  # A first pass keeps nothing, whatever the size.
+                size += len(part)
+                limits.check_bytes(size, f"Unpacked, {name}")
+            file.seek(0)
+            return file.read(size)
+    except (OSError, EOFError, zlib.error):
+        raise InputError(f"{name} is a damaged or unfinished gzip file. Copy it again.") from None
 
 
 def _parse(raw: bytes, path: Path, settings: ReadSettings) -> Cells:
     name = path.name
     if raw.startswith(b"\x1f\x8b"):
-        try:
-            raw = gzip.GzipFile(fileobj=io.BytesIO(raw)).read(MAX_BYTES + 1)
-        except (OSError, EOFError, zlib.error):
-            raise InputError(
-                f"{name} is a damaged or unfinished gzip file. Copy it again."
-            ) from None
-        _check_size(len(raw), path)
+        raw = _unpacked(raw, name)
     suffix = Path(name.lower().removesuffix(".gz")).suffix
     if raw.startswith(b"PAR1") and (raw.endswith(b"PAR1") or suffix == ".parquet"):
         return read_parquet(raw, name)

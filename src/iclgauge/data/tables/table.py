@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from iclgauge.arrays import Floats
+from iclgauge.arrays import Floats, Ints
 from iclgauge.data.tables.cells import Cells, folded, is_missing, listed
 from iclgauge.data.tables.numbers import evident_mark, finite, looks_like_number, to_numbers
 from iclgauge.data.tables.spellings import PACKED, WRITTEN, spelt_as
@@ -22,6 +22,15 @@ Kind = Literal["number", "time", "text", "empty"]
 SAMPLE_SIZE = 1000
 DATE_HEADER = re.compile(r"(?:^|[\W_])(?:date|datetime|timestamp|ds)(?:$|[\W_])", re.IGNORECASE)
 MONTH_HEADER = re.compile(r"period|(?:year[\W_]?)?month|yyyymm", re.IGNORECASE)
+
+
+class Coded(NamedTuple):
+    """A column's text, with each distinct value held once."""
+
+    names: pl.Series
+    """Sorted."""
+    codes: Ints
+    """[row]: the place in `names`, or -1 where blank."""
 
 
 class Table:
@@ -40,6 +49,7 @@ class Table:
         self.columns = _distinct(self._headers)
         self._data = dict(zip(self.columns, cells.frame.get_columns(), strict=True))
         self._kinds: dict[str, Kind] = {}
+        self._coded: dict[str, Coded] = {}
         if renamed := [a for a, b in zip(self.columns, self._headers, strict=True) if a != b]:
             self.notes.append(f"Repeated headers are told apart by position: {listed(renamed)}.")
 
@@ -86,17 +96,33 @@ class Table:
         # macOS stores accents as separate characters; equal names must compare equal.
         return self._written(column).str.normalize("NFC")
 
+    def coded(self, column: str) -> Coded:
+        """`text` as codes. Only the distinct cells are sorted, so long columns take linear time."""
+        if column not in self._coded:
+            cells = self._plain(column)
+            distinct = cells.drop_nulls().unique()
+            texts = _as_text(distinct).str.normalize("NFC")
+            places = (texts.rank("dense").cast(pl.Int64) - 1).fill_null(-1)
+            codes = cells.replace_strict(distinct, places, default=-1, return_dtype=pl.Int64)
+            self._coded[column] = Coded(texts.drop_nulls().unique().sort(), codes.to_numpy())
+        return self._coded[column]
+
     def _written(self, column: str) -> pl.Series:
+        return _as_text(self._plain(column)).alias(column)
+
+    def is_flat(self, column: str) -> bool:
+        """Whether each cell is one number, date or text."""
+        dtype = self._data[column].dtype
+        return not (dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration))
+
+    def _plain(self, column: str) -> pl.Series:
         cells = self._data[column]
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+        if not self.is_flat(column):
             raise InputError(
                 f"Column {column!r} of {self.name} holds {cells.dtype.base_type()} values. "
                 "Give each cell one number, date or text."
             )
-        if cells.dtype.is_float():
-            # One blank is enough to turn a frame's whole-number labels into floats.
-            cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-        return cells.cast(pl.String).alias(column)
+        return cells
 
     def numbers(self, column: str) -> Floats:
         """The column as float64, NaN where the value is missing or not finite."""
@@ -149,6 +175,13 @@ class Table:
 
     def _note(self, notes: list[str]) -> None:
         self.notes.extend(note for note in notes if note not in self.notes)
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_float():
+        # One blank is enough to turn a frame's whole-number labels into floats.
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return cells.cast(pl.String)
 
 
 def _distinct(headers: list[str]) -> list[str]:

@@ -18,6 +18,7 @@ Parts = dict[str, Ints]
 NOT_A_TIME = np.datetime64("NaT", "us")
 ISO = r"^[12][0-9]{3}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}:[0-5][0-9])?$"
 ABSENT = -1
+_PROBED = 100_000
 # Counts that stand for a time: (what they are, origin, microseconds each, lowest, highest).
 COUNTS = (
     ("Excel day numbers", "1899-12-30", 86_400e6, 1e4, 8e4),
@@ -54,13 +55,14 @@ def counts_to_times(counts: Floats) -> tuple[Times, list[str]] | None:
 
 def to_times(cells: pl.Series, order: str | None, locate: Locate) -> tuple[Times, list[str]]:
     """The cells' times in UTC, NaT where missing, and notes on how they were read."""
-    if cells.str.contains(ISO).all():
+    # A panel repeats its dates, so each spelling is read once. A long one gains most by that.
+    repetitive = len(cells) > _PROBED and 2 * cells.head(_PROBED).n_unique() < _PROBED
+    if not repetitive and cells.str.contains(ISO).all():
         full = (cells.str.replace("T", " ", literal=True) + " 00:00:00").str.slice(0, 19)
         plain = full.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)
         if plain.null_count() == cells.null_count():
             return plain.to_numpy(writable=True), []
 
-    # A panel repeats its dates, so each spelling is read once.
     firsts = cells.arg_unique()
     firsts = firsts.filter(~is_missing(cells.gather(firsts)))
     distinct = cells.gather(firsts)

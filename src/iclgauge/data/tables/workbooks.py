@@ -1,9 +1,15 @@
 """One worksheet of an Excel workbook."""
 
+import io
+import re
+import zipfile
+import zlib
+
 import fastexcel
 import numpy as np
 import polars as pl
 
+from iclgauge.data.tables import limits
 from iclgauge.data.tables.cells import Cells, listed, trimmed
 from iclgauge.data.tables.grids import find_table
 from iclgauge.errors import InputError
@@ -12,13 +18,14 @@ from iclgauge.settings.data import ReadSettings
 
 def read_workbook(raw: bytes, name: str, settings: ReadSettings) -> Cells:
     try:
+        _check_size(raw, name)
         book = fastexcel.read_excel(raw)
         sheet = _choose_sheet(book, name, settings.sheet)
         text, numbers = (
             pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype))
             for dtype in ("string", "float")
         )
-    except fastexcel.FastExcelError:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError):
         raise InputError(
             f"{name} is not a workbook that can be opened: it may be damaged, protected by a "
             "password, or another kind of archive. Save the table as xlsx or CSV."
@@ -29,6 +36,31 @@ def read_workbook(raw: bytes, name: str, settings: ReadSettings) -> Cells:
     notes = [f"Read the sheet {sheet!r}."] if len(book.sheet_names) > 1 else []
     grid = Cells(trimmed(frame), None, np.arange(1, frame.height + 1), notes=notes)
     return find_table(grid, name, settings.header_line)
+
+
+def _check_size(raw: bytes, name: str) -> None:
+    """A sheet is loaded as a full grid, so one value in a far corner can exhaust the memory."""
+    if not raw.startswith(b"PK"):
+        return
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        limits.check_bytes(sum(part.file_size for part in archive.infolist()), f"Unpacked, {name}")
+        for part in archive.namelist():
+            if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
+                continue
+            with archive.open(part) as sheet:
+                stated = re.search(rb'<dimension ref="\w+:([A-Z]+)([0-9]+)"', sheet.read(4096))
+            if not stated or _column(stated[1]) * int(stated[2]) <= limits.MAX_CELLS:
+                continue
+            # The stated size includes cells that are only formatted.
+            rows = columns = 0
+            for cell in re.finditer(rb'<c r="([A-Z]+)([0-9]+)"[^>/]*>', archive.read(part)):
+                rows, columns = max(rows, int(cell[2])), max(columns, _column(cell[1]))
+            limits.check_shape(rows, columns, name, " on one sheet, counting any stray value")
+
+
+def _column(letters: bytes) -> int:
+    """A column's position from its letters: A is 1, and AA is 27."""
+    return sum((letter - ord("@")) * 26**k for k, letter in enumerate(reversed(letters)))
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, name: str, wanted: str | None) -> str:
