@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from iclgauge import certify
+from iclgauge import InputError, audit, certify
 
 ROOT = Path(__file__).parents[2]
 LIMITS = {"cap": 4, "tolerance": 1}
@@ -141,3 +141,39 @@ def test_the_documented_example_runs(capsys):
     page = (ROOT / "docs" / "certify.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     assert capsys.readouterr().out == "0.0295 guarantee []\n"
+
+
+@pytest.mark.parametrize("blank", ["", '""'])
+def test_a_blank_line_among_losses_counts_as_the_cap(blank, tmp_path):
+    (tmp_path / "t.csv").write_text("loss\n" + f"0\n{blank}\n0\n" * 50)
+    saved = certify(tmp_path / "t.csv", **LIMITS).certificate
+    assert saved == certify(pl.DataFrame({"loss": [0, None, 0] * 50}), **LIMITS).certificate
+    assert saved.risk_upper > LIMITS["cap"] / 3
+
+
+@pytest.mark.parametrize("column", ["customer_id", "userId", "Text"])
+def test_rows_that_share_an_unused_identifier_get_no_guarantee(column):
+    table = pl.DataFrame({column: np.arange(100) % 5, "valid": 1, "loss": 0.0})
+    result = certify(table, **LIMITS)
+    assert result.certificate.kind == "conditional"
+    assert f"{column!r} has only 5 different values" in result.data.notes[-1]
+    distinct = table.with_columns(pl.int_range(100).alias(column))
+    assert certify(distinct, **LIMITS).certificate.kind == "guarantee"
+
+
+def test_a_cap_above_the_largest_counted_loss_is_refused():
+    with pytest.raises(InputError, match="larger units"):
+        certify(pl.DataFrame({"loss": [1e42] * 100}), cap=1e42, tolerance=1e41)
+
+
+def test_a_function_whose_forecast_decays_is_safe_only_until_then():
+    rng = np.random.default_rng(0)
+    sales = np.tile([5.0, 6, 6, 7, 9, 12, 4], 4) * rng.normal(1, 0.03, (200, 28))
+
+    def safe(good_steps):
+        def forecast(history):
+            return np.r_[history[-7:][:good_steps], np.zeros(5 - good_steps)]
+
+        return audit(sales, learner=forecast, context=7, horizon=5, **LIMITS).horizon.safe
+
+    assert (safe(3), safe(0)) == (3, 0)

@@ -46,6 +46,11 @@ class Limits:
                 f"({self.tolerance_origin}), or clipping alone would make every step look safe. "
                 "Raise --cap or lower --tolerance."
             )
+        if self.cap > EXPLODED:
+            raise InputError(
+                f"The cap {self.cap:g} is above {EXPLODED:g}, the largest loss that is counted. "
+                "Give the data in larger units, or a lower --cap and --tolerance."
+            )
 
 
 def choose_limits(

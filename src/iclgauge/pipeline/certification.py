@@ -129,7 +129,8 @@ def _wanted(
 
 def _assumption(predictions: Predictions) -> str | None:
     if not predictions.dated:
-        return None
+        shared = predictions.shared
+        return shared and f"the rows are independent, even those with the same {shared!r}"
     units = "rows" if predictions.unit_word == "row" else "series"
     return f"the {units} are independent of each other, and the future resembles this backtest"
 

@@ -21,6 +21,10 @@ _HEADERS = {
 }
 # Nixtla's intervals and quantiles, and the row numbers that pandas writes.
 _NO_MODEL = re.compile(r"[-_](lo|hi|q|ql)[-_]?[0-9.]+$|^(index|level_0|unnamed: 0|1)$", re.I)
+_IDENTIFIES = re.compile(
+    r"(?i:(.*[\W_])?id|customer|client|user|patient|subject|speaker|account|store|shop|item|sku"
+    r"|product|sensor|station|document|text|sentence|question|prompt)|.*[a-z](Id|ID)"
+)
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,19 @@ def find_columns(table: Table, settings: CertifySettings) -> Columns:
             "Give --unit COL, the column that names each series."
         )
     return Columns(unit, step, time, cutoff, actual, models)
+
+
+def possible_unit(table: Table, columns: Columns) -> str | None:
+    """Where rows are the units: an unused identifier or text that several of them share."""
+    if columns.unit:
+        return None
+    for name in table.columns:
+        unused = name not in (*columns.keys().values(), *columns.models)
+        if unused and _IDENTIFIES.fullmatch(name) and table.is_flat(name):
+            names, codes = table.coded(name)
+            if len(names) < (codes >= 0).sum():
+                return name
+    return None
 
 
 def _several(table: Table, given: list[str], option: str) -> list[str]:

@@ -10,7 +10,7 @@ from iclgauge.arrays import Floats
 from iclgauge.data.predictions.columns import Columns
 from iclgauge.data.predictions.steps import refuse_rows
 from iclgauge.data.tables import Table
-from iclgauge.data.tables.cells import is_missing, listed
+from iclgauge.data.tables.cells import is_missing, listed, plain_labels
 from iclgauge.errors import InputError
 from iclgauge.settings.certify import Metric
 
@@ -80,5 +80,5 @@ def _mistakes(table: Table, actual: str, models: list[str], notes: list[str]) ->
 
 def _labels(table: Table, column: str) -> pl.Series:
     """One blank is enough to make a program write the label 1 as 1.0."""
-    text = table.text(column).str.to_lowercase().str.replace_all(r"\s+", " ")
+    text = plain_labels(table.text(column))
     return text.str.replace(r"^(-?[0-9]+)[.,]0{1,2}$", "${1}")

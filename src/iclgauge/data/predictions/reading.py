@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from iclgauge.arrays import Floats, Ints
-from iclgauge.data.predictions.columns import find_columns
+from iclgauge.data.predictions.columns import find_columns, possible_unit
 from iclgauge.data.predictions.losses import RowLosses, read_losses
 from iclgauge.data.predictions.steps import read_steps, refuse_rows
 from iclgauge.data.tables import Table, read_table
-from iclgauge.data.tables.cells import counted
+from iclgauge.data.tables.cells import counted, lookalike_notes
 from iclgauge.errors import InputError
 from iclgauge.settings.certify import CertifySettings
 
@@ -25,6 +25,8 @@ class Predictions:
     unit_word: str
     dated: bool
     """The rows have steps or dates, so the units may move together."""
+    shared: str | None
+    """With no unit column: an unused one, such as a customer, whose values repeat."""
     unit: Ints
     """[row], from 0 with no number unused."""
     step: Ints
@@ -50,6 +52,11 @@ def read_predictions(source: object, settings: CertifySettings) -> Predictions:
     unit = _named_units(table, columns.unit) if columns.unit else _row_units(losses)
     steps = read_steps(table, columns, unit, settings.horizon)
     notes = [*columns.notes(table), *table.notes, *losses.notes, *steps.notes]
+    if shared := possible_unit(table, columns):
+        notes.append(
+            f"{shared!r} has only {len(table.coded(shared).names):,} different values in "
+            f"{table.height:,} rows. If rows that share one are alike, give it as --unit."
+        )
 
     within = steps.ahead <= (settings.horizon or np.inf)
     kept = within & losses.observed
@@ -88,6 +95,7 @@ def read_predictions(source: object, settings: CertifySettings) -> Predictions:
         metric=losses.metric,
         unit_word="row" if not columns.unit else "series" if stepped else "unit",
         dated=stepped or any(table.kind(column) == "time" for column in table.columns),
+        shared=shared,
         unit=(np.cumsum(stays) - 1)[unit[rows]],
         step=steps.ahead[rows] - 1,
         losses=losses.values[rows],
@@ -98,9 +106,10 @@ def read_predictions(source: object, settings: CertifySettings) -> Predictions:
 
 
 def _named_units(table: Table, column: str) -> Ints:
-    names = table.text(column)
-    refuse_rows(table, names.is_null().to_numpy(), f"column {column!r} names no unit. Fill it in.")
-    return names.rank("dense").to_numpy().astype(np.int64) - 1
+    names, codes = table.coded(column)
+    refuse_rows(table, codes < 0, f"column {column!r} names no unit. Fill it in.")
+    table.notes.extend(lookalike_notes(names, column))
+    return codes
 
 
 def _row_units(losses: RowLosses) -> Ints:
