@@ -90,6 +90,8 @@ class SweepResult(Record):
     """Not tried, since they would not fit in memory."""
     estimated_seconds: float
     """Rough time on one core for the cells that were not in the store."""
+    estimated_bytes: float
+    """Rough memory for the largest of those cells."""
     cpu_seconds: float
     """Measured over all finished cells, whenever they ran."""
     charts: list[Chart] = []
@@ -97,6 +99,7 @@ class SweepResult(Record):
 
 
 class ExperimentResult(SweepResult):
+    scale: str
     departures: list[str]
     """What the paper leaves open, and where this run differs from it."""
     verdicts: list[Verdict] = []
@@ -104,6 +107,5 @@ class ExperimentResult(SweepResult):
 
 class ReproduceResult(Record):
     format_version: int = FORMAT_VERSION
-    scale: str
     experiments: list[ExperimentResult]
     skipped: dict[str, str] = {}

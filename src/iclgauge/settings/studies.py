@@ -40,9 +40,15 @@ class CellSettings(ModelSettings):
         shares = self.group_share.values()
         if min(shares, default=0) < 0 or sum(shares) > 1 + 1e-9:
             raise ValueError("The values of group_share must be 0 or more, and sum to at most 1.")
+        if self.fresh and (shares or self.weights != "uniform" or self.measure == "stability"):
+            raise ValueError("With fresh there are no samples to weight or replace. Leave it out.")
         if shares and self.weights != "uniform":
             raise ValueError("Give either weights or group_share, not both.")
         return self
+
+    @property
+    def step_count(self) -> int:
+        return self.budget.steps if self.steps is None else self.steps
 
 
 class ExecutorSettings(Settings):

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from iclgauge.data.tasks import load_task
 from iclgauge.errors import InputError
+from iclgauge.files import write_atomically
 from iclgauge.records.studies import CellResult
 from iclgauge.settings.base import Settings
 from iclgauge.settings.studies import CellSettings
@@ -21,22 +23,27 @@ TASK_PREFIX = "task:"
 PLACEMENT = frozenset({"device", "memory"})
 _FINGERPRINTED = 16
 
+Files = dict[str, bytes]
+"""Contents by digest. They travel with the cells, so that workers need no shared disk."""
+
 
 @dataclass(frozen=True)
 class Data:
-    """A task by name, or a file with its bytes, so that workers need no shared disk."""
+    """A task or a file, by name and by a hash of what it holds."""
 
     name: str
     digest: str
-    content: bytes | None = field(default=None, repr=False, compare=False)
 
     @classmethod
-    def of_file(cls, path: Path) -> "Data":
+    def of_file(cls, path: Path, files: Files) -> "Data":
+        """Also puts the bytes in `files`."""
         try:
             content = path.read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-        return cls(path.name, hashlib.sha256(content).hexdigest(), content)
+        data = cls(path.name, hashlib.sha256(content).hexdigest())
+        files[data.digest] = content
+        return data
 
     @classmethod
     def of_task(cls, name: str, settings: CellSettings) -> "Data":
@@ -48,7 +55,25 @@ class Data:
             # Few digits, so that another machine's rounding gives the same text.
             sums = np.abs(drawn.values.astype(np.float64)).sum(axis=(1, 2))
             digest.update(" ".join(f"{total:.4g}" for total in sums).encode())
+        # A user's module may also change in ways that those episodes do not show.
+        for part in name.removeprefix(TASK_PREFIX).split("+"):
+            module = sys.modules.get(part.partition(":")[0]) if ":" in part else None
+            if path := getattr(module, "__file__", None):
+                digest.update(Path(path).read_bytes())
         return cls(name, digest.hexdigest())
+
+    @property
+    def is_task(self) -> bool:
+        return self.name.startswith(TASK_PREFIX)
+
+    def unpacked(self, files: Files, folder: Path) -> str | Path:
+        """What to give a reader: the task's name, or the file written out under `folder`."""
+        if self.is_task:
+            return self.name
+        path = folder / self.digest[:8] / self.name
+        if not path.exists():
+            write_atomically(path, files[self.digest])
+        return path
 
 
 @dataclass(frozen=True)
@@ -62,13 +87,23 @@ class Cell:
         """Options left at their defaults are not hashed, so a new option renames no cell."""
         return self.digest(without=PLACEMENT)
 
-    def digest(self, *, without: frozenset[str]) -> str:
+    def chosen(self, *, without: frozenset[str]) -> dict[str, Any]:
         chosen = self.settings.model_dump(mode="json", exclude_defaults=True, exclude=set(without))
         if "task_option" in chosen:
             chosen["task_option"] = sorted(chosen["task_option"])
+        return chosen
+
+    def digest(self, *, without: frozenset[str]) -> str:
+        chosen = self.chosen(without=without)
         data = [[(each.name, each.digest) for each in side] for side in (self.source, self.target)]
         text = json.dumps({"data": data, "settings": chosen}, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+    def unpacked(self, files: Files, folder: Path) -> tuple[list[str | Path], list[str | Path]]:
+        return (
+            [each.unpacked(files, folder) for each in self.source],
+            [each.unpacked(files, folder) for each in self.target],
+        )
 
     def result(self, **outcome: Any) -> CellResult:
         return CellResult(

@@ -51,7 +51,7 @@ def estimate(statistic: Callable[..., float], *traces: Trace) -> Estimate:
             return float(statistic(*means))
 
     n = len(seeds)
-    if not n or not math.isfinite(centre := on(seeds)):
+    if not n or not all(each.x for each in traces) or not math.isfinite(centre := on(seeds)):
         return Estimate(None, n)
     others = [on(seeds[:k] + seeds[k + 1 :]) for k in range(n)] if n > 1 else [math.nan]
     if not np.isfinite(others).all():

@@ -11,12 +11,21 @@ from iclgauge.files import write_atomically
 from iclgauge.records.studies import STORE_VERSION, CellResult
 from iclgauge.studies.cells import PLACEMENT, Cell
 
-CELLS = "cells"
+_CELLS = "cells"
+_MARK = "store.json"
 
 
 class Store:
     def __init__(self, out: Path) -> None:
-        self.folder = out / CELLS
+        self.folder = out / _CELLS
+
+    def exists(self) -> bool:
+        return (self.folder / _MARK).is_file()
+
+    def create(self) -> None:
+        """Mark the folder as a store, which a user's own folder named cells is not."""
+        if not self.exists():
+            write_atomically(self.folder / _MARK, json.dumps({"format_version": STORE_VERSION}))
 
     def finished(self, cell: Cell) -> CellResult | None:
         """The cell's result, unless it is absent, failed, damaged or out of date."""

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import stdtrit
 
 from iclgauge.arrays import Floats
-from iclgauge.certificates.intervals import mean_interval
 from iclgauge.records.base import Interval
 from iclgauge.records.studies import CellResult, Curve
 from iclgauge.studies.cells import Point
@@ -60,6 +60,11 @@ class Trace:
     def __sub__(self, other: "Trace") -> "Trace":
         return self.holding(self.values - other.values)
 
+    def present(self) -> "Trace":
+        """Without the places where no seed has a value."""
+        kept = np.flatnonzero(np.isfinite(self.values).any(axis=0))
+        return Trace([self.x[k] for k in kept], self.seeds, self.values[:, kept])
+
     def holding(self, values: Floats) -> "Trace":
         return Trace(self.x, self.seeds, values)
 
@@ -72,7 +77,12 @@ class Trace:
 
 
 def over_seeds(values: Floats) -> Interval:
-    return mean_interval(values, np.arange(len(values)).astype(str))
+    """Student's interval. A few seeds say too little of skew to correct for it."""
+    mean, n = float(values.mean()), len(values)
+    if n == 1:
+        return Interval(mean=mean, low=None, high=None)
+    margin = stdtrit(n - 1, 0.975) * values.std(ddof=1) / np.sqrt(n)
+    return Interval(mean=mean, low=mean - margin, high=mean + margin)
 
 
 def trace(table: pl.DataFrame, metric: str, along: str, **fixed: Any) -> Trace:
@@ -91,3 +101,9 @@ def trace(table: pl.DataFrame, metric: str, along: str, **fixed: Any) -> Trace:
     for seed, place, value in zip(rows["seed"], rows[along], rows["value"], strict=True):
         values[seeds.index(seed), xs.index(place)] = value
     return Trace(xs, seeds, values)
+
+
+def levels(table: pl.DataFrame, column: str, **fixed: Any) -> list[Any]:
+    """The column's values, in the grid's order."""
+    rows = table.filter(**fixed) if fixed else table
+    return rows[column].drop_nulls().unique(maintain_order=True).to_list()

@@ -2,33 +2,35 @@
 
 import platform
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from iclgauge import progress
 from iclgauge.errors import DivergenceError, InputError
+from iclgauge.pipeline.inputs import Inputs, load_inputs
 from iclgauge.records.studies import CellResult, Measurement
 from iclgauge.settings.studies import CellSettings
-from iclgauge.studies.cells import Cell, Data
+from iclgauge.studies.cells import Cell, Files
 from iclgauge.studies.measures.numeric import measure
 from iclgauge.studies.measures.prepared import prepare
 from iclgauge.training.hardware import find_device
 
 
-def run_batch(cells: Sequence[Cell], device: str) -> list[CellResult]:
+def run_batch(cells: Sequence[Cell], device: str, files: Files) -> list[CellResult]:
+    """The cells have one shape, and are trained as replicas."""
     began = time.process_time()
     try:
-        device = find_device(device)
-        with TemporaryDirectory(prefix="iclgauge-") as folder:
-            found = _measure(cells, device, Path(folder))
+        with scratch() as folder:
+            device = find_device(device)
+            found = _measure(cells, device, files, folder)
     except Exception as error:  # a user's task can raise anything
-        if len(cells) > 1:
-            # One replica that diverges stops its whole stack, so each gets a run of its own.
-            return [result for cell in cells for result in run_batch([cell], device)]
-        explained = isinstance(error, InputError | DivergenceError)
-        reason = str(error) if explained else f"{type(error).__name__}: {error}"
-        return [cells[0].result(error=reason)]
+        if len(cells) == 1:
+            return [cells[0].result(error=explained(error))]
+        # One replica that diverges stops its whole stack, so each gets a run of its own.
+        return [result for cell in cells for result in run_batch([cell], device, files)]
     share = (time.process_time() - began) / len(cells)
     versions = {name: version(name) for name in ("iclgauge", "torch", "numpy")}
     versions["python"] = platform.python_version()
@@ -38,23 +40,44 @@ def run_batch(cells: Sequence[Cell], device: str) -> list[CellResult]:
     ]
 
 
-def _measure(cells: Sequence[Cell], device: str, folder: Path) -> list[list[Measurement]]:
-    source, target = (
-        [_unpacked(data, folder) for data in side] for side in (cells[0].source, cells[0].target)
-    )
+def explained(error: BaseException) -> str:
+    ours = isinstance(error, InputError | DivergenceError)
+    return str(error) if ours else f"{type(error).__name__}: {error}"
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A folder to unpack files into, and silence: a sweep shows one bar for all its cells."""
+    with TemporaryDirectory(prefix="iclgauge-") as folder, progress.watched_by(_Silent()):
+        try:
+            yield Path(folder)
+        except InputError as error:
+            # The user knows the file by its name, not by this copy's path.
+            message = str(error)
+            for copy in Path(folder).glob("*/*"):
+                message = message.replace(str(copy), copy.name)
+            raise InputError(message) from error
+
+
+class _Silent:
+    def note(self, message: str) -> None:
+        pass
+
+    @contextmanager
+    def task(self, label: str, total: float) -> Iterator[progress.Advance]:
+        yield lambda _amount: None
+
+
+def _measure(
+    cells: Sequence[Cell], device: str, files: Files, folder: Path
+) -> list[list[Measurement]]:
+    source, target = cells[0].unpacked(files, folder)
+    inputs: dict[int, Inputs] = {}
     prepared = []
     for cell in cells:
-        assert isinstance(cell.settings, CellSettings)
-        prepared.append(
-            prepare(source, target, cell.settings.model_copy(update={"device": device}))
-        )
+        settings = cell.settings.model_copy(update={"device": device})
+        assert isinstance(settings, CellSettings)
+        if settings.split_seed not in inputs:
+            inputs[settings.split_seed] = load_inputs(source, target, settings, settings.step_count)
+        prepared.append(prepare(inputs[settings.split_seed], settings))
     return measure(prepared)
-
-
-def _unpacked(data: Data, folder: Path) -> str | Path:
-    if data.content is None:
-        return data.name
-    path = folder / data.digest[:8] / data.name
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(data.content)
-    return path

@@ -1,1 +1,30 @@
-"""The paper's experiments. Each is a grid, its charts, and the rules for its verdicts."""
+"""The paper's experiments. Each is a grid, its chart, and the rules for its verdicts."""
+
+from collections.abc import Sequence
+
+from iclgauge.errors import InputError
+from iclgauge.settings.studies import ReproduceSettings
+from iclgauge.studies.experiments import drift, fig2, fig4, fig5, stability, table5
+from iclgauge.studies.experiments.base import Experiment
+
+EXPERIMENTS: dict[str, Experiment] = {
+    "fig2": fig2.EXPERIMENT,
+    "fig4": fig4.EXPERIMENT,
+    "fig5": fig5.EXPERIMENT,
+    "table5": table5.EXPERIMENT,
+    "stability": stability.EXPERIMENT,
+    "drift": drift.EXPERIMENT,
+}
+
+
+def chosen(names: Sequence[str], settings: ReproduceSettings) -> tuple[list[str], dict[str, str]]:
+    """The experiments to run, and why any is left out."""
+    for name in names:
+        if name not in EXPERIMENTS:
+            raise InputError(
+                f"There is no experiment {name!r}. Choose from {', '.join(EXPERIMENTS)}."
+            )
+    if names or settings.data is not None:
+        return list(dict.fromkeys(names or EXPERIMENTS)), {}
+    why = "It needs --data, the folder that holds rt_polarity/ and poem_sentiment/."
+    return [name for name in EXPERIMENTS if name != "table4"], {"table4": why}

@@ -9,18 +9,20 @@ import polars as pl
 
 from iclgauge.records.studies import Chart, Curve
 from iclgauge.settings.studies import ReproduceSettings, Scale
-from iclgauge.studies.cells import Point, task_cell
+from iclgauge.studies.cells import Files, Point, task_cell
 from iclgauge.studies.evidence import Claim
 from iclgauge.studies.table import trace
 
 PAPER, LEARNED = "paper's task", "learned task"
 TASKS = (PAPER, LEARNED)
+# In two dimensions, a horizon of 1 is not learned within these few steps.
+TWO_SIGNS = ("dim=1", "source_means=0.8,-0.8", "source_weights=1,1", "target_means=0.8,-0.8")
 SEEDS: dict[Scale, int] = {"quick": 5, "paper": 3}
 
 
 @dataclass(frozen=True)
 class Experiment:
-    points: Callable[[ReproduceSettings], Iterable[Point]]
+    points: Callable[[ReproduceSettings, Files], Iterable[Point]]
     claims: Callable[[pl.DataFrame], Iterable[Claim]]
     chart: Callable[[pl.DataFrame], Chart]
     departures: Callable[[Scale], list[str]]
@@ -62,7 +64,6 @@ def learning_recipe(scale: Scale, samples: int) -> dict[str, Any]:
         "steps": 600 if scale == "paper" else 300,
         "samples": samples,
         "batch_size": 16,
-        "lr": 0.01,
         "baselines": "floors",
     }
 
@@ -72,11 +73,6 @@ def floors(table: pl.DataFrame, metric: str, along: str, **fixed: Any) -> list[C
         trace(table, metric, along, learner=name, **fixed).curve(name, role="baseline")
         for name in ("zero", "bayes")
     ]
-
-
-def levels(table: pl.DataFrame, column: str, **fixed: Any) -> list[Any]:
-    rows = table.filter(**fixed) if fixed else table
-    return rows[column].drop_nulls().unique(maintain_order=True).to_list()
 
 
 def recipe_departures(scale: Scale) -> list[str]:

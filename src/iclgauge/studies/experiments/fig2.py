@@ -6,19 +6,15 @@ import polars as pl
 
 from iclgauge.records.studies import Chart
 from iclgauge.settings.studies import ReproduceSettings, Scale
-from iclgauge.studies.cells import Point
+from iclgauge.studies.cells import Files, Point
 from iclgauge.studies.evidence import Claim
 from iclgauge.studies.experiments import base, scaling
 from iclgauge.studies.experiments.base import LEARNED, PAPER, TASKS, Experiment
 
-_UNSHIFTED = [
-    f"{side}_{option}"
-    for side in ("source", "target")
-    for option in ("means=0.8,-0.8", "weights=1,1")
-]
+_UNSHIFTED = [*base.TWO_SIGNS, "target_weights=1,1"]
 
 
-def _points(settings: ReproduceSettings) -> Iterator[Point]:
+def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
     scale = settings.scale
     for axis, samples, horizon in scaling.grid():
         labels = {"axis": axis, "samples": samples, "horizon": horizon}

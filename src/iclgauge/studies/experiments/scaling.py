@@ -21,8 +21,8 @@ TWO_SIZES = (50, 400)
 DEPARTURES = [
     'The paper calls both the gap and the rollout risk "generalisation error". Both are shown.',
     "N varies at horizons 1 and 2, and the horizon at N = 50 and 400; the two are not crossed.",
-    "The learned task is not the paper's: it is task:signed-recurrence, with a small GPT-2 that "
-    "sees two values a token, trained by AdamW.",
+    "The learned task is not the paper's: it is task:signed-recurrence in one dimension, with "
+    "w near 0.8 or -0.8, and a small GPT-2 that sees two values a token, trained by AdamW.",
 ]
 
 

@@ -1,7 +1,6 @@
 """From a cell's settings to its data, its sample weights and a study that is ready to train."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.errors import InputError
 from iclgauge.models.baselines import Bayes, Zero, fit_baselines
 from iclgauge.models.learner import Learner
-from iclgauge.pipeline.inputs import Inputs, load_inputs
+from iclgauge.pipeline.inputs import Inputs
 from iclgauge.pipeline.setup import set_up
 from iclgauge.reweight.candidates import WEIGHTERS, shift_seen_by
 from iclgauge.settings.studies import CellSettings
@@ -39,19 +38,21 @@ class Prepared:
     def baselines(self) -> dict[str, Learner[NumericEpisodes]]:
         task, splits = self.inputs.task, self.inputs.splits
         if self.settings.baselines == "floors":
-            return {"zero": Zero()} | ({} if task is None else {"bayes": Bayes(task)})
+            return {"zero": Zero()} | ({"bayes": Bayes(task)} if task and task.has_bayes else {})
         tuning = splits.adapt if len(splits.adapt) else splits.validation
         period = splits.summary.period
         return dict(fit_baselines(splits.train, tuning, lags=self.lags, period=period, task=task))
 
     def _source(self, target: Sample) -> Sample | None:
         splits, weights = self.inputs.splits, self.study.replica.weights
-        if splits.summary.target is None:
-            return target
         if self.inputs.task and np.isfinite(splits.train.time).all():
             # Spare i is a fresh draw from the law of sample i, so it takes that sample's weight.
             return _at_most(splits.spare, weights)
-        if self.settings.weights != "uniform":
+        unshifted = splits.summary.target is None
+        if unshifted and weights is None:
+            return target
+        # Without a target, a file's source holdout is the audit's holdout.
+        if self.settings.weights != "uniform" or (unshifted and not self.inputs.task):
             return None
         unseen = splits.source_holdout.at_most(max(len(target.episodes), 1000))
         shares = self.settings.group_share
@@ -60,10 +61,8 @@ class Prepared:
         return Sample(unseen, group_weights(unseen.group, shares) if shares else None)
 
 
-def prepare(source: list[str | Path], target: list[str | Path], settings: CellSettings) -> Prepared:
-    steps = settings.budget.steps if settings.steps is None else settings.steps
-    inputs = load_inputs(source, target or None, settings, steps)
-    setup = set_up(inputs.splits, settings, steps)
+def prepare(inputs: Inputs, settings: CellSettings) -> Prepared:
+    setup = set_up(inputs.splits, settings, settings.step_count)
     study = setup.study
     assert study is not None
     weights = _weights(study, inputs.splits.adapt, settings)

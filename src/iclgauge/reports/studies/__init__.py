@@ -1,0 +1,1 @@
+"""Charts and terminal summaries of sweeps and reproductions."""

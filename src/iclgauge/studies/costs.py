@@ -1,0 +1,99 @@
+"""Rough time and memory of a cell, from its sizes alone. Good to a factor of about two."""
+
+from dataclasses import dataclass
+from functools import cache
+from time import process_time
+
+import numpy as np
+import torch
+
+from iclgauge.data.tasks import load_task
+from iclgauge.pipeline.inputs import load_inputs
+from iclgauge.settings.studies import CellSettings
+from iclgauge.settings.training import DEFAULT_BATCH_SIZE, TrainingSettings
+from iclgauge.studies.cells import PLACEMENT, TASK_PREFIX, Cell, Files
+from iclgauge.studies.work import scratch
+
+PROCESS_BYTES = 4e8
+# Up to this many parameters, a stack of replicas trains faster than they would one by one.
+_STACKS_UP_TO = 1e6
+_LAYER_SECONDS = 2e-4  # of calls into torch, for a pass of any size
+_UPDATE_SECONDS = 4e-9  # per parameter and step
+_SCORED = 4000  # episodes in the scoring passes, all told
+_HESSIAN_PRODUCTS = 40  # per probe
+_LANCZOS_BYTES = 200  # per parameter
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    """On one core."""
+    memory: float
+    """Bytes, beside the process's own."""
+    stacks: bool
+
+
+class Estimator:
+    """Reads each set of files once for each way of reading it, to learn its episodes' length."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._shapes: dict[str, tuple[int, int]] = {}
+
+    def __call__(self, cell: Cell) -> Cost:
+        settings = cell.settings
+        assert isinstance(settings, CellSettings)
+        tokens, horizon = self._shape(cell, settings)
+        width, layers, heads = settings.width, settings.layers, settings.heads
+        is_gpt2 = settings.architecture == "gpt2"
+        parameters = layers * width**2 * (12 if is_gpt2 else 4 * heads + 2)
+        # The paper's model needs a pass for each prefix.
+        tokens *= 1 if is_gpt2 else horizon
+        # Narrow models spend most of their time outside the matrix products.
+        forward = 2 * parameters * tokens * (1 + 64 / width) / _operations_per_second()
+        activations = 4 * tokens * layers * (16 * width + heads * tokens)
+        batch = settings.batch_size or DEFAULT_BATCH_SIZE
+        step = 3 * batch * forward + parameters * _UPDATE_SECONDS + layers * _LAYER_SECONDS
+        seconds = settings.step_count * step * (2 if settings.weights == "eq5" else 1)
+        memory = 4 * parameters * (4 if settings.optimizer == "sgd" else 7) + batch * activations
+
+        if settings.measure == "stability":
+            seconds *= (settings.twins + 1) * settings.twin_seeds
+            memory += min(settings.memory * 2**30, memory * (settings.twins + 1))
+        elif settings.measure == "constants":
+            product = 12 * (forward + layers * _LAYER_SECONDS) + 40 * parameters * _UPDATE_SECONDS
+            seconds += settings.probes * _HESSIAN_PRODUCTS * product
+            memory += _LANCZOS_BYTES * parameters
+        else:
+            seconds += _SCORED * forward * (1 + settings.checkpoints / 2)
+        return Cost(seconds, memory, settings.measure == "risk" and parameters <= _STACKS_UP_TO)
+
+    def _shape(self, cell: Cell, settings: CellSettings) -> tuple[int, int]:
+        """Tokens and outputs of an episode."""
+        name = cell.source[0].name
+        if cell.source[0].is_task:
+            task = load_task(name.removeprefix(TASK_PREFIX), settings)
+            drawn = task.sample(1, np.random.default_rng(0), target=False)
+            return drawn.values.shape[1], drawn.horizon
+        of_training = frozenset(TrainingSettings.model_fields) - {"lags"}
+        key = cell.digest(without=PLACEMENT | of_training)
+        if key not in self._shapes:
+            with scratch() as folder:
+                source, target = cell.unpacked(self._files, folder)
+                train = load_inputs(source, target, settings, steps=0).splits.train
+            untokened = settings.lags or 3 * train.prompt_len // 4
+            self._shapes[key] = max(train.values.shape[1] - untokened, 1), train.horizon
+        return self._shapes[key]
+
+
+@cache
+def _operations_per_second() -> float:
+    """Of one core of this machine, in a matrix product."""
+    size, repeats = 384, 0
+    matrix = torch.ones(size, size)
+    matrix @ matrix
+    began = process_time()
+    while (spent := process_time() - began) < 0.05:
+        matrix @ matrix
+        repeats += 1
+    return 2 * size**3 * repeats / spent

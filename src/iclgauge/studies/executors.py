@@ -1,0 +1,172 @@
+"""Where batches of cells run: this process, local processes, or a Dask cluster."""
+
+import multiprocessing
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from threading import Thread
+from typing import Any, Protocol
+
+import torch
+
+from iclgauge import progress
+from iclgauge.errors import InputError
+from iclgauge.records.studies import CellResult
+from iclgauge.settings.studies import ExecutorSettings
+from iclgauge.studies.cells import Cell, Files
+from iclgauge.studies.work import explained, run_batch
+from iclgauge.training.hardware import find_device
+
+Batch = Sequence[Cell]
+
+_CONNECT_SECONDS = 10
+_DIED = (
+    "Its process died. It may have run out of memory: try fewer --jobs. A script that calls "
+    'this needs `if __name__ == "__main__":` round the call, or jobs=1.'
+)
+
+
+class Executor(Protocol):
+    @property
+    def memory(self) -> float:
+        """Bytes that one cell may use."""
+
+    def run(self, batches: Sequence[Batch], files: Files, peak: float) -> Iterator[CellResult]:
+        """Every cell's result, as it finishes. `peak` is the bytes of the largest batch."""
+
+
+@contextmanager
+def executor_for(settings: ExecutorSettings) -> Iterator[Executor]:
+    if settings.scheduler is None:
+        yield Local(find_device(settings.device), settings.jobs)
+        return
+    with _connected(settings.scheduler) as client:
+        yield Cluster(settings.device, client)
+
+
+@dataclass(frozen=True)
+class Local:
+    device: str
+    jobs: int | None
+
+    @property
+    def memory(self) -> float:
+        if self.device == "cuda":
+            return float(torch.cuda.get_device_properties(0).total_memory)
+        limits = [float("inf")]
+        with suppress(AttributeError, ValueError):
+            limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        return min(limits)
+
+    def run(self, batches: Sequence[Batch], files: Files, peak: float) -> Iterator[CellResult]:
+        cores = torch.get_num_threads()
+        jobs = self.jobs or (int(min(cores, self.memory / peak)) if self.device == "cpu" else 1)
+        jobs = min(jobs, len(batches))
+        if jobs <= 1:
+            return (each for batch in batches for each in run_batch(batch, self.device, files))
+        return self._in_processes(batches, files, jobs, threads=max(1, cores // jobs))
+
+    def _in_processes(
+        self, batches: Sequence[Batch], files: Files, jobs: int, threads: int
+    ) -> Iterator[CellResult]:
+        """A pool for each process, since one process that dies breaks its whole pool."""
+        context = multiprocessing.get_context("spawn")
+        waiting = list(reversed(batches))
+        idle: list[ProcessPoolExecutor] = []
+        running: dict[Future[list[CellResult]], tuple[ProcessPoolExecutor, Batch]] = {}
+        earlier = set(multiprocessing.active_children())
+        try:
+            while waiting or running:
+                while waiting and len(running) < jobs:
+                    pool = (
+                        idle.pop() if idle else ProcessPoolExecutor(1, context, _start, (threads,))
+                    )
+                    with suppress(BrokenProcessPool):
+                        future = pool.submit(run_batch, waiting[-1], self.device, files)
+                        running[future] = pool, waiting.pop()
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    pool, batch = running.pop(future)
+                    if not isinstance(future.exception(), BrokenProcessPool):
+                        idle.append(pool)
+                        yield from future.result()
+                    elif len(batch) > 1:
+                        waiting += [[cell] for cell in batch]
+                    else:
+                        yield batch[0].result(error=_DIED)
+        finally:
+            if running:  # interrupted: a long cell must not hold up the exit
+                for child in set(multiprocessing.active_children()) - earlier:
+                    child.terminate()
+            for pool in [*idle, *(pool for pool, _ in running.values())]:
+                pool.shutdown()
+
+
+def _start(threads: int) -> None:
+    torch.set_num_threads(threads)
+
+    def leave_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    Thread(target=leave_with_parent, daemon=True).start()
+
+
+@dataclass(frozen=True)
+class Cluster:
+    device: str
+    client: Any
+
+    @property
+    def memory(self) -> float:
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        return max((each["memory_limit"] or float("inf") for each in workers), default=float("inf"))
+
+    def run(self, batches: Sequence[Batch], files: Files, peak: float) -> Iterator[CellResult]:
+        from distributed import as_completed
+
+        if batches and not self.client.nthreads():
+            progress.note("The scheduler has no workers yet. The cells wait for the first.")
+        # A task rather than scattered data, so that it outlives the worker that holds it.
+        shipped = self.client.submit(partial(dict, files), pure=False)
+        # `partial` keeps Dask from searching the cells for things to compute.
+        sent = {
+            self.client.submit(partial(run_batch, batch, self.device), shipped, pure=False): batch
+            for batch in batches
+        }
+        for future in as_completed(sent):
+            if future.status == "error":
+                error = explained(future.exception())
+                yield from (cell.result(error=error) for cell in sent[future])
+                continue
+            try:
+                yield from future.result()
+            except (OSError, CancelledError) as error:
+                raise InputError(
+                    "The connection to --scheduler was lost. Finished cells are stored: repeat "
+                    "the command to go on."
+                ) from error
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask: pip install 'iclgauge[cluster]'.") from error
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--scheduler {address}: {str(error).rstrip('.')}. Give the address that "
+            "`dask scheduler` printed, such as tcp://10.0.0.5:8786."
+        ) from error
+    with client:
+        yield client

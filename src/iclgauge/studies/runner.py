@@ -1,0 +1,119 @@
+"""Running a grid: reuse what is stored, set aside what cannot fit, and batch the rest."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from iclgauge import progress
+from iclgauge.errors import InputError
+from iclgauge.records.studies import CellResult, SweepResult, Unfinished
+from iclgauge.studies.cells import PLACEMENT, Cell, Files, Point
+from iclgauge.studies.costs import PROCESS_BYTES, Cost, Estimator
+from iclgauge.studies.executors import Batch, Executor
+from iclgauge.studies.store import Store
+
+# Cells that differ only in these have models and batches of one shape.
+_OF_A_REPLICA = PLACEMENT | {"seed", "split_seed", "weights", "group_share"}
+# Larger stacks gain little, and leave other workers idle.
+_MOST_REPLICAS = 8
+_BATCH_BYTES = 2**30
+
+
+@dataclass
+class Run:
+    """A grid on its way to being done. Build it with `plan`."""
+
+    name: str
+    points: Sequence[Point]
+    files: Files
+    results: dict[str, CellResult] = field(default_factory=dict)
+    costs: dict[str, Cost] = field(default_factory=dict)
+    """Of the cells that are to be run."""
+    too_large: set[str] = field(default_factory=set)
+    reused: int = 0
+
+    @property
+    def cells(self) -> dict[str, Cell]:
+        return {point.cell.key: point.cell for point in self.points}
+
+    def execute(self, executor: Executor, store: Store) -> None:
+        cells = self.cells
+        # An earlier grid of the same command may have made some since the plan.
+        for key in list(self.costs):
+            if result := store.finished(cells[key]):
+                self.results[key] = result
+                self.reused += 1
+                del self.costs[key]
+        if not self.costs:
+            return
+        batches = sorted(self._batches(), key=self._seconds, reverse=True)
+        peak = PROCESS_BYTES + max(len(each) * self.costs[each[0].key].memory for each in batches)
+        label = f"{self.name}: {len(self.costs):,} cells"
+        with progress.task(label, sum(map(self._seconds, batches))) as advance:
+            for result in executor.run(batches, self.files, peak):
+                store.save(result)
+                self.results[result.key] = result
+                advance(self.costs[result.key].seconds)
+
+    def summary(self) -> SweepResult:
+        places = {point.cell.key: point.place for point in reversed(self.points)}
+        unfinished = [
+            Unfinished(key=key, cell=places[key], reason=error)
+            for key in self.cells
+            if key in self.results and (error := self.results[key].error) is not None
+        ]
+        return SweepResult(
+            name=self.name,
+            cells=len(places),
+            reused=self.reused,
+            computed=len(self.results) - len(unfinished) - self.reused,
+            failed=[each for each in unfinished if each.key not in self.too_large],
+            too_large=[each for each in unfinished if each.key in self.too_large],
+            estimated_seconds=sum(cost.seconds for cost in self.costs.values()),
+            estimated_bytes=max((PROCESS_BYTES + c.memory for c in self.costs.values()), default=0),
+            cpu_seconds=sum(result.cpu_seconds for result in self.results.values()),
+        )
+
+    def _batches(self) -> Iterator[Batch]:
+        """They depend on the cells alone, so that every executor computes the same numbers."""
+        shapes: dict[str, list[Cell]] = {}
+        for key, cell in self.cells.items():
+            if key in self.costs:
+                shapes.setdefault(_shape(cell), []).append(cell)
+        for cells in shapes.values():
+            cost = self.costs[cells[0].key]
+            most = (
+                min(_MOST_REPLICAS, max(1, int(_BATCH_BYTES / cost.memory))) if cost.stacks else 1
+            )
+            count = -(-len(cells) // most)
+            yield from (cells[start::count] for start in range(count))
+
+    def _seconds(self, batch: Batch) -> float:
+        return sum(self.costs[cell.key].seconds for cell in batch)
+
+
+def plan(name: str, points: Sequence[Point], files: Files, store: Store, memory: float) -> Run:
+    run, estimate = Run(name, points, files), Estimator(files)
+    for key, cell in run.cells.items():
+        if result := store.finished(cell):
+            run.results[key] = result
+            run.reused += 1
+            continue
+        try:
+            cost = estimate(cell)
+        except InputError as error:
+            run.results[key] = cell.result(error=str(error))
+            continue
+        needed = PROCESS_BYTES + cost.memory
+        if needed <= memory:
+            run.costs[key] = cost
+            continue
+        run.too_large.add(key)
+        reason = f"It needs about {needed / 1e9:,.1f} GB, and a worker has {memory / 1e9:,.1f} GB."
+        run.results[key] = cell.result(error=reason)
+    return run
+
+
+def _shape(cell: Cell) -> str:
+    """A task's digest may depend on the split seed, so its name and options stand for it."""
+    named = [each.name if each.is_task else each.digest for each in cell.source + cell.target]
+    return f"{named} {len(cell.source)} {cell.chosen(without=_OF_A_REPLICA)}"
