@@ -100,7 +100,9 @@ def test_resizing_one_part_changes_no_other():
 
 
 def test_a_target_is_named_only_if_its_law_differs():
-    assert [name for name in TASKS if splits(name).summary.target is None] == ["recurrence"]
+    shifted = {name for name in TASKS if splits(name).summary.target}
+    assert {"recurrence-shift", "signed-recurrence"} <= shifted
+    assert not shifted & {"recurrence", "linear", "decision-tree", "linear-dynamics"}
     assert not load("signed-recurrence", "source_means=-0.8,0.8", "source_weights=7,3").shifted
     assert load("recurrence", "demonstration=separate").shifted
 

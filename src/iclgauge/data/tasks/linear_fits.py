@@ -6,8 +6,8 @@ from iclgauge.arrays import Floats
 
 # Episodes are float32, so a singular value this far below the largest is rounding.
 _RANK_TOLERANCE = 1e-6
-_LASSO_TOLERANCE = 1e-6
-_MOST_SWEEPS = 2000
+_PARALLEL = 1e-9
+_MOST_TURNS_A_VARIABLE = 20
 
 
 def ridge_weights(inputs: Floats, labels: Floats, penalty: float) -> Floats:
@@ -23,28 +23,34 @@ def ridge_weights(inputs: Floats, labels: Floats, penalty: float) -> Floats:
 
 
 def lasso_weights(inputs: Floats, labels: Floats, penalty: float) -> Floats:
-    """Minimise |y - Xw|^2 / (2 rows) + penalty |w|_1, by coordinate descent.
+    """Minimise |y - Xw|^2 / (2 rows) + penalty |w|_1 exactly, for a penalty above 0.
 
-    An episode stops once a sweep leaves its weights still, or after `_MOST_SWEEPS`.
+    It follows the piecewise linear path of solutions down from w = 0. Coordinate descent would
+    crawl where it matters most here, with fewer rows than variables.
     """
     n, rows, dim = inputs.shape
-    # The episode is the last axis, so that each update works on whole vectors.
-    gram = (inputs.mT @ inputs).transpose(1, 2, 0).copy()
-    slack = (labels[:, None] @ inputs)[:, 0].T.copy()  # X'(y - Xw)
-    fitted, moving, w = np.zeros((n, dim)), np.arange(n), np.zeros((dim, n))
-    threshold = penalty * rows
-    for _ in range(_MOST_SWEEPS):
-        before = w.copy()
-        for k in range(dim):
-            free = slack[k] + gram[k, k] * w[k]
-            shrunk = free - np.minimum(np.maximum(free, -threshold), threshold)
-            updated = shrunk / np.maximum(gram[k, k], 1e-300)
-            slack -= gram[k] * (updated - w[k])
-            w[k] = updated
-        fitted[moving] = w.T
-        going = np.abs(w - before).max(axis=0) > _LASSO_TOLERANCE * np.abs(w).max(axis=0)
-        if not going.any():
+    gram, cross = inputs.mT @ inputs / rows, (labels[:, None] @ inputs)[:, 0] / rows
+    w, signs, level = np.zeros((n, dim)), np.zeros((n, dim)), np.abs(cross).max(axis=1)
+    going = np.flatnonzero(level > penalty)
+    for _ in range(_MOST_TURNS_A_VARIABLE * dim):
+        if not going.size:
             break
-        if going.mean() < 0.75:
-            moving, w, slack, gram = (each.compress(going, -1) for each in (moving, w, slack, gram))
-    return fitted
+        G, s, active, at = gram[going], signs[going], signs[going] != 0, level[going, None]
+        system = np.where(active[:, None] & active[..., None], G, np.eye(dim))
+        direction = np.linalg.solve(system, s[..., None])[..., 0]
+        slack = cross[going] - np.vecdot(G, w[going, None])
+        drift = np.vecdot(G, direction[:, None])
+
+        # How far the penalty can fall before a variable takes the sign -1, 0 or 1.
+        room = np.stack([at + slack, s * w[going], at - slack], axis=1).clip(0)
+        speed = np.stack([~active * (1 + drift), -s * direction, ~active * (1 - drift)], axis=1)
+        turns = np.divide(room, speed, out=np.full_like(room, np.inf), where=speed > _PARALLEL)
+        turns = turns.reshape(len(going), -1)
+        (kind, variable), fall = np.divmod(turns.argmin(axis=1), dim), turns.min(axis=1)
+
+        left = level[going] - penalty
+        w[going] += np.minimum(fall, left)[:, None] * direction
+        level[going] -= fall
+        signs[going, variable] = kind - 1
+        going = going[fall < left]
+    return w

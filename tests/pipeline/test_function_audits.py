@@ -1,0 +1,160 @@
+import runpy
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from toy_data import TINY
+
+import iclgauge
+from iclgauge.cli import main
+from iclgauge.errors import InputError
+from iclgauge.measure.shots import bootstrap_means
+from iclgauge.pipeline.inputs import load_inputs
+from iclgauge.pipeline.setup import set_up
+from iclgauge.reports.answers import audit_answers
+from iclgauge.settings.audit import AuditSettings
+
+ROOT = Path(__file__).parents[2]
+SMALL = TINY | {"target_samples": 80, "shots": 3, "twins": 0, "reweight": "off"}
+FRESH = SMALL | {"samples": None, "fresh": True}
+
+
+def test_a_fresh_audit_claims_only_what_it_measured(tmp_path):
+    options = FRESH | {"twins": 2, "reweight": "auto", "task_option": ["pool=4", "shift=orthants"]}
+    result = iclgauge.audit("task:linear", out=tmp_path, **options)
+    absent = {"stability", "influence", "horizon", "decomposition.feedback"}
+    assert absent <= set(result.not_measured)
+    assert not result.worst_fitted
+    assert list(result.reweighting.candidates) == ["uniform"]
+    assert result.model.samples == result.reweighting.samples == 12 * 8
+    answers = audit_answers(result)
+    assert [key for key in answers if answers[key].kind is None] == [
+        "horizon",
+        "stability",
+        "reweighting",
+    ]
+    page = (tmp_path / "report.html").read_text()
+    assert "Error against the number of demonstrations" in page
+    assert not any(claim in page for claim in ("safe horizon", "Rolled out", "rollout error"))
+
+    curves = result.error_by_shots
+    assert curves.shots == [0, 1, 2, 3]
+    assert curves.model[-1].mean == pytest.approx(result.risk.target.mean)
+    assert curves.model_on_source[-1].mean == pytest.approx(result.risk.source.mean)
+    for name, baseline in result.baselines.items():
+        assert curves.baselines[name][-1].mean == pytest.approx(baseline.target.mean)
+
+    probed = iclgauge.probe(tmp_path, episodes=4)
+    assert probed.loss_max == pytest.approx(result.theory.constants.loss_max)
+    again = options | {"steps": 0, "init": tmp_path, "fresh": False}
+    assert iclgauge.audit("task:linear", **again).risk.target == result.risk.target
+    with pytest.raises(InputError, match="another kind of prompt"):
+        iclgauge.audit("task:recurrence", init=tmp_path)
+
+
+def test_a_mixture_with_a_training_set_gets_twins_and_weights():
+    options = SMALL | {"twins": 2, "reweight": "auto", "task_option": ["target_weights=0,1"]}
+    result = iclgauge.audit(["task:linear", "task:decision-tree"], **options)
+    assert result.stability.beta_max > 0
+    assert {group.group for group in result.reweighting.groups} == {"linear", "decision-tree"}
+    assert "bayes" not in result.baselines
+
+
+def test_dynamics_roll_out(tmp_path):
+    result = iclgauge.audit("task:linear-dynamics", horizon=3, out=tmp_path, **FRESH)
+    assert result.decomposition.feedback.mean != 0
+    assert audit_answers(result)["horizon"].kind == "guarantee"
+    first = result.horizon.steps[0].teacher_forced
+    assert result.error_by_shots.model[-1].mean == pytest.approx(first, rel=1e-5)
+    assert iclgauge.probe(tmp_path, episodes=1).lag_gains
+
+
+def test_a_function_is_scored_on_the_theoretical_curve():
+    def least_squares(inputs, labels, query):
+        return np.linalg.lstsq(inputs, labels)[0] @ query
+
+    options = {"task_option": ["dim=2"], "shots": 2, "target_samples": 2000, "split": "0/1/9"}
+    curve = iclgauge.audit("task:linear", learner=least_squares, **options).error_by_shots.model
+    assert [point.mean for point in curve] == pytest.approx([1, 0.5, 0], abs=0.12)
+
+    curves = iclgauge.audit("task:linear-classification", learner=least_squares, **SMALL)
+    assert curves.error_by_shots.metric == "error rate"
+    assert curves.error_by_shots.model == curves.error_by_shots.baselines["least_squares"]
+    assert {point.mean for point in curves.error_by_shots.baselines["zero"]} == {0.5}
+
+
+def test_bootstrap_bands_match_scipy():
+    errors = np.random.default_rng(0).exponential(size=(1, 200))
+    theirs = stats.bootstrap(errors, np.mean, method="percentile", rng=0).confidence_interval
+    (ours,) = bootstrap_means(errors)
+    assert (ours.low, ours.high) == pytest.approx(theirs, abs=0.02)
+
+
+class Peeking(torch.nn.Module):
+    def forward(self, values):
+        return values.roll(-1, dims=1)
+
+
+class Flat(iclgauge.Forecaster):
+    def forecast(self, episodes, *, rollout=False):
+        return np.zeros(len(episodes))
+
+
+@pytest.mark.parametrize(
+    ("learner", "message"),
+    [
+        (Peeking(), "not causal"),
+        (Flat(), "Return them as"),
+        (lambda history: 0, "inputs, labels, query"),
+        (lambda inputs, labels, query: query, "one finite number"),
+    ],
+)
+def test_unfit_learners_are_refused(learner, message):
+    with pytest.raises(InputError, match=message):
+        iclgauge.audit("task:linear", learner=learner, **SMALL)
+
+
+def test_fresh_is_refused_where_it_has_no_meaning():
+    with pytest.raises(InputError, match="Give --samples"):
+        iclgauge.stability("task:linear", fresh=True)
+    with pytest.raises(InputError, match="--fresh needs a task"):
+        iclgauge.audit(np.zeros((9, 40)), fresh=True)
+
+
+def test_the_reference_config_is_the_published_run():
+    options = tomllib.loads((ROOT / "configs" / "linear-d20-reference.toml").read_text())
+    settings = AuditSettings.checked(options | {"target_samples": 8, "device": "cpu"})
+    splits = load_inputs("task:linear", None, settings, settings.steps).splits
+    study = set_up(splits, settings, settings.steps).study
+    network, recipe = study.network, study.recipe
+    assert (network.width, network.layers, network.heads, network.lags) == (256, 12, 8, 1)
+    assert (recipe.step_size(1), recipe.step_size(500_000), recipe.clip) == (1e-4, 1e-4, None)
+    assert [study.stream(step).values.shape for step in (1, 30_001)] == [(64, 22, 20), (64, 82, 20)]
+
+
+def test_the_command_line_takes_a_config_and_an_import_path(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    small = "--width 8 --layers 1 --steps 8 --curriculum-steps 2 --target-samples 40 --json"
+    command = f"audit task:examples.own_task:quadratic --config configs/linear-d5.toml {small}"
+    assert main([*command.split(), "--out", str(tmp_path)]) == 0
+    result = iclgauge.AuditResult.model_validate_json(capsys.readouterr().out)
+    assert result.model.name.startswith("GPT-2 8/1/2")
+    assert result.data.source == "task:examples.own_task:quadratic"
+
+
+def test_the_example_tasks_run(capsys):
+    runpy.run_path(str(ROOT / "examples" / "own_task.py"))["main"](**FRESH)
+    assert [line.split(":")[0] for line in capsys.readouterr().out.splitlines()] == [
+        "quadratic",
+        "Rotation",
+    ]
+
+
+def test_the_example_model_learns():
+    example = runpy.run_path(str(ROOT / "examples" / "own_model.py"))
+    result = example["main"](steps=80, twins=2, twin_steps=6, target_samples=400, reweight="off")
+    assert result.baselines["zero"].target_gain.surely_positive
+    assert result.stability.beta_max > 0
