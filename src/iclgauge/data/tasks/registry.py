@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from iclgauge.data.tasks import own
 from iclgauge.data.tasks.base import Task
+from iclgauge.data.tasks.drift import DriftTask
 from iclgauge.data.tasks.dynamics import LinearDynamics
 from iclgauge.data.tasks.family import Family
 from iclgauge.data.tasks.function_classes import (
@@ -64,6 +65,7 @@ _BUILT_IN = (
         target_means=(0.8, -0.8),
         target_weights=(0.3, 0.7),
     ),
+    DriftTask(name="drift"),
     Linear(name="linear"),
     SparseLinear(name="sparse-linear"),
     LinearClassification(name="linear-classification"),
