@@ -124,12 +124,25 @@ def decay_exponent(sizes: Sequence[float], y: Floats) -> float:
     return float(_EXPONENTS[fits.argmax()]) if fits.max() > 0 else math.nan
 
 
-def bend(x: Sequence[float], y: Floats, at: float) -> tuple[float, float]:
-    """Fit two lines that meet at `at`: the rise in slope there, and the squared error."""
+def upturn(x: Sequence[float], y: Floats, at: float) -> float:
+    """The slope past `at`, less the slope before it if that is positive.
+
+    A fall that levels off bends upward too, but is no upturn:
+
+    >>> abs(round(upturn([1, 2, 3, 4], np.array([2.0, 1.0, 1.0, 1.0]), at=2), 9))
+    0.0
+    """
+    before, after, _ = _two_lines(x, y, at)
+    return after - max(before, 0)
+
+
+def _two_lines(x: Sequence[float], y: Floats, at: float) -> tuple[float, float, float]:
+    """The slopes of the best two lines that meet at `at`, and their squared error."""
     places = np.asarray(x, dtype=np.float64)
     design = np.column_stack([np.ones(len(x)), places, np.maximum(places - at, 0)])
     coefficients = np.linalg.lstsq(design, y)[0]
-    return float(coefficients[2]), float(np.square(design @ coefficients - y).sum())
+    _, before, change = coefficients.tolist()
+    return before, before + change, float(np.square(design @ coefficients - y).sum())
 
 
 def knee(x: Sequence[float], y: Floats) -> float:
@@ -138,4 +151,4 @@ def knee(x: Sequence[float], y: Floats) -> float:
     >>> knee([1, 2, 3, 4, 5], np.array([1.0, 1.0, 1.0, 2.0, 3.0]))
     3.0
     """
-    return float(min(np.linspace(x[1], x[-2], 61), key=lambda at: bend(x, y, at)[1]))
+    return float(min(np.linspace(x[1], x[-2], 61), key=lambda at: _two_lines(x, y, at)[2]))

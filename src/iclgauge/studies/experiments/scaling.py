@@ -8,7 +8,15 @@ import polars as pl
 
 from iclgauge.arrays import Floats
 from iclgauge.records.studies import Panel
-from iclgauge.studies.evidence import Claim, bend, decay_exponent, estimate, knee, log_slope, slope
+from iclgauge.studies.evidence import (
+    Claim,
+    decay_exponent,
+    estimate,
+    knee,
+    log_slope,
+    slope,
+    upturn,
+)
 from iclgauge.studies.experiments.base import floors
 from iclgauge.studies.table import Trace, trace
 
@@ -54,7 +62,7 @@ def horizon_claims(table: pl.DataFrame, task: str) -> Iterator[Claim]:
 
     def sharpness(*curves: Floats) -> float:
         pairs = zip(TWO_SIZES, curves, strict=True)
-        return float(np.mean([bend(HORIZONS, y / y[0], math.log(n))[0] for n, y in pairs]))
+        return float(np.mean([upturn(HORIZONS, y / y[0], math.log(n)) for n, y in pairs]))
 
     rollouts = [_by_horizon(table, "rollout", task, n) for n in TWO_SIZES]
     bayes = [_by_horizon(table, "rollout", task, n, "bayes") for n in TWO_SIZES]
@@ -74,7 +82,7 @@ def horizon_claims(table: pl.DataFrame, task: str) -> Iterator[Claim]:
     )
     sharp = Claim(
         f"{task}: rollout risk rises sharply once the horizon passes ln N",
-        "Rise in its slope at ln N, as a share of the one-step risk",
+        "Its rise per step past ln N, less any before, as a share of the one-step risk",
         estimate(sharpness, *rollouts),
         above=0.02,
     )
