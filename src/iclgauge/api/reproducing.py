@@ -46,6 +46,9 @@ def reproduce(
                 run.execute(executor, store)
                 results[place] = _judged(run, settings, out)
                 _save_verdicts(out, settings.scale)
+    failed = [cell for result in results for cell in result.failed]
+    if failed and not settings.dry_run and not any(r.reused + r.computed for r in results):
+        raise InputError(f"No cell finished. At {failed[0].cell}: {failed[0].reason}")
     return ReproduceResult(experiments=results, skipped=skipped)
 
 

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from iclgauge.settings.audit import ModelSettings
 from iclgauge.settings.base import Settings
+from iclgauge.settings.runs import ComputeSettings
 
 Scale = Literal["quick", "paper"]
 
@@ -49,6 +50,17 @@ class CellSettings(ModelSettings):
     @property
     def step_count(self) -> int:
         return self.budget.steps if self.steps is None else self.steps
+
+
+class MixSettings(ComputeSettings):
+    """Of the cell that tunes a language model, which only table4 uses."""
+
+    model: str
+    model_digest: str
+    samples: int
+    queries: int
+    """From each domain."""
+    steps: int
 
 
 class ExecutorSettings(Settings):

@@ -16,6 +16,7 @@ from iclgauge.errors import InputError
 from iclgauge.files import write_atomically
 from iclgauge.records.studies import CellResult
 from iclgauge.settings.base import Settings
+from iclgauge.settings.data import DataSettings
 from iclgauge.settings.studies import CellSettings
 
 TASK_PREFIX = "task:"
@@ -138,4 +139,7 @@ def file_cell(
     source: Sequence[Data], target: Sequence[Data], options: Mapping[str, Any], seed: int
 ) -> Cell:
     """All seeds share one split, which keeps the holdout unread for a later audit."""
-    return Cell(tuple(source), tuple(target), CellSettings.checked({**options, "seed": seed}))
+    # The series reader refuses any target_samples but the audit's default.
+    usual = {"target_samples": DataSettings().target_samples}
+    settings = CellSettings.checked({**usual, **options, "seed": seed})
+    return Cell(tuple(source), tuple(target), settings)

@@ -9,7 +9,7 @@ import torch
 
 from iclgauge.data.tasks import load_task
 from iclgauge.pipeline.inputs import load_inputs
-from iclgauge.settings.studies import CellSettings
+from iclgauge.settings.studies import CellSettings, MixSettings
 from iclgauge.settings.training import DEFAULT_BATCH_SIZE, TrainingSettings
 from iclgauge.studies.cells import PLACEMENT, TASK_PREFIX, Cell, Files
 from iclgauge.studies.work import scratch
@@ -22,6 +22,7 @@ _UPDATE_SECONDS = 4e-9  # per parameter and step
 _SCORED = 4000  # episodes in the scoring passes, all told
 _HESSIAN_PRODUCTS = 40  # per probe
 _LANCZOS_BYTES = 200  # per parameter
+_GPT2_ROW, _GPT2_BYTES = 6e9, 2.5e9  # operations to read a sentence; memory to tune the model
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,9 @@ class Estimator:
 
     def __call__(self, cell: Cell) -> Cost:
         settings = cell.settings
+        if isinstance(settings, MixSettings):
+            rows = 2.5 * 16 * settings.steps + 8 * 2 * settings.queries
+            return Cost(rows * _GPT2_ROW / _operations_per_second(), _GPT2_BYTES, stacks=False)
         assert isinstance(settings, CellSettings)
         tokens, horizon = self._shape(cell, settings)
         width, layers, heads = settings.width, settings.layers, settings.heads
@@ -55,7 +59,7 @@ class Estimator:
         batch = settings.batch_size or DEFAULT_BATCH_SIZE
         step = 3 * batch * forward + parameters * _UPDATE_SECONDS + layers * _LAYER_SECONDS
         seconds = settings.step_count * step * (2 if settings.weights == "eq5" else 1)
-        memory = 4 * parameters * (4 if settings.optimizer == "sgd" else 7) + batch * activations
+        memory = 4.0 * parameters * (4 if settings.optimizer == "sgd" else 7) + batch * activations
 
         if settings.measure == "stability":
             seconds *= (settings.twins + 1) * settings.twin_seeds

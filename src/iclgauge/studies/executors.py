@@ -141,7 +141,7 @@ class Cluster:
             self.client.submit(partial(run_batch, batch, self.device), shipped, pure=False): batch
             for batch in batches
         }
-        for future in as_completed(sent):
+        for future in as_completed(sent, loop=self.client.loop):
             if future.status == "error":
                 error = explained(future.exception())
                 yield from (cell.result(error=error) for cell in sent[future])

@@ -127,7 +127,7 @@ def _flat(table: Mapping[str, Any]) -> dict[str, Any]:
     >>> _flat({"batch-size": 8, "task_option": {"dim": 2}})
     {'batch_size': 8, 'task_option.dim': 2}
     """
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         name = key.replace("-", "_") if "." not in key else key
         if name in _NOT_OPTIONS:

@@ -12,8 +12,9 @@ from iclgauge import progress
 from iclgauge.errors import DivergenceError, InputError
 from iclgauge.pipeline.inputs import Inputs, load_inputs
 from iclgauge.records.studies import CellResult, Measurement
-from iclgauge.settings.studies import CellSettings
+from iclgauge.settings.studies import CellSettings, MixSettings
 from iclgauge.studies.cells import Cell, Files
+from iclgauge.studies.measures.mixes import measure_mixes
 from iclgauge.studies.measures.numeric import measure
 from iclgauge.studies.measures.prepared import prepare
 from iclgauge.training.hardware import find_device
@@ -76,6 +77,8 @@ def _measure(
     prepared = []
     for cell in cells:
         settings = cell.settings.model_copy(update={"device": device})
+        if isinstance(settings, MixSettings):
+            return [list(measure_mixes(source, target, settings))]  # never stacked
         assert isinstance(settings, CellSettings)
         if settings.split_seed not in inputs:
             inputs[settings.split_seed] = load_inputs(source, target, settings, settings.step_count)

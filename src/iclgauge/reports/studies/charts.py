@@ -124,7 +124,9 @@ def _y_axis(axes: Axes, panel: Panel, curves: list[Curve]) -> tuple[float, float
     ends = np.array(
         [end for c in curves for y in c.y for end in (y.low, y.high) if end is not None]
     )
-    logarithmic = means.min() > 0 and (panel.log_y or means.max() > _LOG_SPAN * means.min())
+    # An interval that reaches 0 has no end on a log scale, which only a vast range makes up for.
+    span = _LOG_SPAN if (ends > 0).all() else _LOG_SPAN**2
+    logarithmic = means.min() > 0 and (panel.log_y or means.max() > span * means.min())
     if logarithmic:
         means, ends = np.log10(means), np.log10(ends[ends > 0])
     reach = np.ptp(means) or abs(means[0]) or 1.0

@@ -12,7 +12,7 @@ from iclgauge.records.studies import Panel, ReproduceResult, SweepResult, Unfini
 from iclgauge.reports.wording import count, number, printable, with_ends
 
 _STYLES = {"supported": "green", "not supported": "red", "inconclusive": "yellow"}
-_MOST_LISTED = 8
+_MOST_LISTED = 20
 _MOST_POINTS = 40
 
 
@@ -53,7 +53,7 @@ def print_reproduction(result: ReproduceResult, console: Console) -> None:
         console.print(Padding(table, (0, 0, 1, 2), expand=False))
     for name, reason in result.skipped.items():
         console.print(Text(f"{name} was not run. {reason}"))
-    tally = Counter(each.verdict for run in result.experiments for each in run.verdicts)
+    tally = Counter[str](each.verdict for run in result.experiments for each in run.verdicts)
     if tally:
         counts = ", ".join(f"{tally[verdict]} {verdict}" for verdict in _STYLES)
         console.print(f"Claims: {counts}. The evidence is estimates, with 95% intervals.")

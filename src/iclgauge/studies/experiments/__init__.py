@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from iclgauge.errors import InputError
 from iclgauge.settings.studies import ReproduceSettings
-from iclgauge.studies.experiments import drift, fig2, fig4, fig5, stability, table5
+from iclgauge.studies.experiments import drift, fig2, fig4, fig5, stability, table4, table5
 from iclgauge.studies.experiments.base import Experiment
 
 EXPERIMENTS: dict[str, Experiment] = {
     "fig2": fig2.EXPERIMENT,
     "fig4": fig4.EXPERIMENT,
     "fig5": fig5.EXPERIMENT,
+    "table4": table4.EXPERIMENT,
     "table5": table5.EXPERIMENT,
     "stability": stability.EXPERIMENT,
     "drift": drift.EXPERIMENT,
@@ -26,5 +27,4 @@ def chosen(names: Sequence[str], settings: ReproduceSettings) -> tuple[list[str]
             )
     if names or settings.data is not None:
         return list(dict.fromkeys(names or EXPERIMENTS)), {}
-    why = "It needs --data, the folder that holds rt_polarity/ and poem_sentiment/."
-    return [name for name in EXPERIMENTS if name != "table4"], {"table4": why}
+    return [name for name in EXPERIMENTS if name != "table4"], {"table4": table4.NEEDS_DATA}

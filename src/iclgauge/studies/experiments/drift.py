@@ -13,7 +13,6 @@ from iclgauge.studies.experiments import base
 from iclgauge.studies.experiments.base import Experiment
 from iclgauge.studies.table import Trace, trace
 
-_TASK = "task:iclgauge.data.tasks.drift:DriftTask"
 _SAMPLES = 400
 _DRIFTS = (0.0, 0.5, 1.0, 1.5)
 _WEIGHTS = {"uniform": "Uniform", "recency": "Recency", "eq5": "Eq. 5"}
@@ -27,7 +26,7 @@ def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
                 task = [f"drift={drift}", f"wander={drift / 4}", f"path={seed}"]
                 options = recipe | {"weights": weights, "task_option": task}
                 labels = {"drift": drift, "weights": weights}
-                yield from base.points(_TASK, options, labels, [seed])
+                yield from base.points("task:drift", options, labels, [seed])
 
 
 def _along(table: pl.DataFrame, metric: str, weights: str) -> Trace:
@@ -82,8 +81,8 @@ def _chart(table: pl.DataFrame) -> Chart:
 
 def _departures(_scale: Scale) -> list[str]:
     return [
-        f"The paper has no such experiment. This is a drifting recurrence with N = {_SAMPLES}, a small GPT-2 "
-        "and AdamW, and a new path for each seed.",
+        f"The paper has no such experiment. This is task:drift with N = {_SAMPLES}, "
+        "a small GPT-2 and AdamW, and a new path for each seed.",
         "The discrepancy holds the trained model fixed, and conditions on the hidden path rather "
         "than on the earlier samples: it is target risk minus weighted risk on fresh draws from "
         "each sample's own law.",

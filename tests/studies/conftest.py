@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Drawing takes longer than a tiny sweep does."""
+    monkeypatch.setattr("iclgauge.api.sweeping.render", lambda chart: {})
