@@ -59,7 +59,7 @@ def stability(
             worst_fitted=retrained.worst_fitted,
             demonstration_sensitivity=retrained.sensitivity,
             training=curve,
-            advice=on_steps(curve, steps) + on_stability(retrained),
+            advice=on_steps(curve, steps, settings.optimizer) + on_stability(retrained),
             not_measured=retrained.not_measured,
         )
         if run:

@@ -18,11 +18,11 @@ _NOTABLE = 0.02  # a relative change in risk that is worth acting on
 def advise(
     fitted: Fitted, retrained: Retrained, validation: NumericEpisodes, data: DataSummary
 ) -> list[str]:
-    study = fitted.chosen.study
+    curve, study = fitted.curve, fitted.chosen.study
     advice = [
         *_on_baselines(fitted, validation),
         *_on_context(fitted, validation),
-        *(on_steps(fitted.curve, study.recipe.steps) if fitted.curve and study else []),
+        *(on_steps(curve, study.recipe.steps, study.recipe.optimizer) if curve and study else []),
         *_on_feedback(fitted, validation),
         *([] if validation.labelled else _on_units(fitted, data)),
         *_on_weights(fitted),
@@ -31,7 +31,7 @@ def advise(
     return advice or ["Nothing measured on validation data calls for a change."]
 
 
-def on_steps(curve: TrainingCurve, steps: int) -> list[str]:
+def on_steps(curve: TrainingCurve, steps: int, optimizer: str = "adamw") -> list[str]:
     """`steps` is how long the audited model trained, which may be less than the curve covers."""
     first, last = curve.points[0], curve.points[-1]
     best = min(curve.points, key=lambda point: point.validation)
@@ -64,9 +64,10 @@ def on_steps(curve: TrainingCurve, steps: int) -> list[str]:
             f"{best.validation:.3g} at step {best.step}, but there is too little validation data "
             "to rule out chance. Do not shorten the training on this evidence."
         ]
+    why = "Learning can stall" if optimizer == "adam" else "The step size shrinks"
     return [
         f"Validation shows no clear gain after step {curve.supported_steps} of {last.step}. "
-        "The step size shrinks during a run, so only a longer run can show whether more would help."
+        f"{why} during a run, so only a longer run can show whether more would help."
     ]
 
 

@@ -1,6 +1,6 @@
 """Summaries for the terminal. Everything printed is a `Text`, so nothing is read as markup."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from rich import box
 from rich.console import Console
@@ -14,6 +14,7 @@ from iclgauge.records.stability import Influence, StabilityResult, TwinStep
 from iclgauge.reports.alerts import Alert, audit_alerts
 from iclgauge.reports.answers import (
     RETUNING,
+    Answer,
     audit_answers,
     sample_name,
     screen_note,
@@ -54,21 +55,32 @@ _SAMPLE_ROWS = 5
 
 def print_audit(result: AuditResult, console: Console) -> None:
     """Print the warnings, then one line for each of the audit's seven questions."""
+    parts = (f"{name} {number(part.mean)}" for name, part in error_parts(result).items())
+    asides = {"sources": ", ".join(parts)}
+    print_answers(result, audit_alerts(result), audit_answers(result), console, asides)
+
+
+def print_answers(
+    result: AuditResult,
+    alerts: list[Alert],
+    answers: Mapping[str, Answer],
+    console: Console,
+    asides: Mapping[str, str] | None = None,
+) -> None:
+    """Print an audit of numbers or of text. An aside goes under the answer with its key."""
     data = result.data
     target = shortened(data.target, 42) if data.target else "held-out source"
     console.print(_text(f"Audit of {shortened(data.source, 42)} on {target}", "bold"))
-    _print_alerts(audit_alerts(result), console)
+    _print_alerts(alerts, console)
 
-    answers = _grid()
-    answers.add_column(no_wrap=True, justify="right")
-    for key, answer in audit_answers(result).items():
-        answers.add_row(
-            _text(_TOPICS[key], "bold"), _text(answer.headline), _text(answer.kind or "", "dim")
-        )
-        if key == "sources":
-            parts = (f"{name} {number(part.mean)}" for name, part in error_parts(result).items())
-            answers.add_row(_text(""), _text(", ".join(parts), "dim"))
-    console.print(answers)
+    grid = _grid()
+    grid.add_column(no_wrap=True, justify="right")
+    for key, answer in answers.items():
+        topic = _TOPICS.get(key, key.capitalize())
+        grid.add_row(_text(topic, "bold"), _text(answer.headline), _text(answer.kind or "", "dim"))
+        if asides and key in asides:
+            grid.add_row(_text(""), _text(asides[key], "dim"))
+    console.print(grid)
     level = confidence(result.certificate.delta)
     console.print(_text(f"Bounds hold at {level}, for averages only. {RETUNING}", "dim"))
 
