@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from iclgauge import progress
+from iclgauge.api.text_runs import predict_text
 from iclgauge.data.series import latest_prompts
 from iclgauge.data.tables import write_csv
 from iclgauge.errors import InputError
@@ -14,24 +15,26 @@ from iclgauge.measure.forecasts import episodes_for, finite_forecast
 from iclgauge.models.given import UserLearner
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.model_files import load_arrays, load_learner
+from iclgauge.records.frozen_prompt import TextPrediction
 from iclgauge.records.prediction import ForecastRow, Prediction
+from iclgauge.records.text_audit import TextAuditResult
 from iclgauge.settings.runs import LEVELS, PredictSettings
 
 
 def predict(
     run: str | Path,
-    series: Any,
+    file: Any,
     *,
     out: str | Path | None = None,
     learner: UserLearner | None = None,
     overwrite: bool = False,
     **options: Any,
-) -> Prediction:
-    """Continue each series by the run's horizon, with empirical prediction intervals.
+) -> Prediction | TextPrediction:
+    """Continue each series by the run's horizon, with intervals; or label or answer each text.
 
     Args:
         run: The folder of a finished audit.
-        series: A file, data frame or array, as for `audit`.
+        file: A file, data frame or array, as for `audit`; or a list of texts.
         out: A CSV file to write.
         learner: The user's own learner again, if the run audited one.
         overwrite: Replace `out` even if it is not a file of forecasts.
@@ -39,6 +42,8 @@ def predict(
     """
     settings, run = PredictSettings.checked(options), Path(run)
     result = folder.load_result(run)
+    if isinstance(result, TextAuditResult):
+        return predict_text(run, result, file, out, overwrite, settings)
     if result.data.origin != "series":
         raise InputError(
             f"{run} was trained on {result.data.source}, whose prompts are not series. "
@@ -47,7 +52,7 @@ def predict(
     columns = list(ForecastRow.model_fields)
     if out is not None and not overwrite:
         check_replaceable(Path(out), header=",".join(columns))
-    prompts = latest_prompts(series, settings, result.data)
+    prompts = latest_prompts(file, settings, result.data)
     episodes, notes = prompts.episodes, list(prompts.notes)
     seen, needed = result.data.splits["validation"].episodes, episodes_for(settings.level)
     if seen < needed:

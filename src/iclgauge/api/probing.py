@@ -4,12 +4,18 @@ from pathlib import Path
 from typing import Any
 
 from iclgauge import progress
+from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.measure.constants import measure_constants
 from iclgauge.models.given import UserLearner
+from iclgauge.models.learner import Learner
+from iclgauge.models.network import E
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.model_files import load_learner, load_probes
+from iclgauge.pipeline.text.predictor_files import as_rows, load_predictor
+from iclgauge.records.frozen_prompt import ProbeRows
 from iclgauge.records.probes import Constants
 from iclgauge.settings.runs import ProbeSettings
+from iclgauge.training.hardware import find_device
 
 
 def probe(run: str | Path, *, learner: UserLearner | None = None, **options: Any) -> Constants:
@@ -21,7 +27,16 @@ def probe(run: str | Path, *, learner: UserLearner | None = None, **options: Any
         options: `episodes`, `seed` and `device`.
     """
     settings, run = ProbeSettings.checked(options), Path(run)
-    episodes = load_probes(run, folder.load_result(run).data)
+    data = folder.load_result(run).data
+    if data.origin == "text":
+        predictor = load_predictor(run, None, find_device(settings.device), False)
+        rows = as_rows(folder.load_record(run / folder.PROBE_ROWS, ProbeRows).rows)
+        prompted = TextEpisodes.of(rows).behind(predictor.demonstrations)
+        return _measured(predictor.trained, prompted, settings.episodes or 4, settings)
     model = load_learner(run, learner, settings.device)
+    return _measured(model, load_probes(run, data), settings.episodes or 64, settings)
+
+
+def _measured(model: Learner[E], episodes: E, samples: int, settings: ProbeSettings) -> Constants:
     with progress.task("Probing constants", 1):
-        return measure_constants(model, episodes, samples=settings.episodes, seed=settings.seed)
+        return measure_constants(model, episodes, samples=samples, seed=settings.seed)

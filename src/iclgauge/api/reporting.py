@@ -5,8 +5,10 @@ from pathlib import Path
 from iclgauge.pipeline import folder
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.certification import CertifyResult
+from iclgauge.records.text_audit import TextAuditResult
 from iclgauge.reports.certification_page import write_certification
 from iclgauge.reports.html import write_report
+from iclgauge.reports.text.page import write_text_report
 
 
 def report(run: str | Path) -> AuditResult | CertifyResult:
@@ -14,6 +16,8 @@ def report(run: str | Path) -> AuditResult | CertifyResult:
     result = folder.load_any_result(Path(run))
     if isinstance(result, CertifyResult):
         write_certification(result, Path(run))
+    elif isinstance(result, TextAuditResult):
+        write_text_report(result, Path(run))
     else:
         write_report(result, Path(run))
     return result

@@ -3,14 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from iclgauge import progress
-from iclgauge.certificates.bounds import clopper_pearson_upper
+from iclgauge.certificates.proportions import share_interval
 from iclgauge.data.tables import write_csv
 from iclgauge.data.text import (
     Row,
@@ -21,8 +18,10 @@ from iclgauge.data.text import (
     read_target,
     unit_of,
 )
+from iclgauge.data.text.reading import as_table, distinctly_named
 from iclgauge.errors import InputError
 from iclgauge.files import check_replaceable
+from iclgauge.measure.prompt_use import describe_prompts
 from iclgauge.models.language import (
     FewShotClassifier,
     Labelling,
@@ -30,8 +29,7 @@ from iclgauge.models.language import (
     Prompter,
     load_language_model,
 )
-from iclgauge.records.base import Interval
-from iclgauge.records.scores import Demonstration, Marks, PromptUse, ScoredRow, Scores
+from iclgauge.records.scores import Marks, PromptUse, ScoredRow, Scores
 from iclgauge.reports.scores import score_notes
 from iclgauge.settings.text import DEFAULT_SHOTS, ScoreSettings
 from iclgauge.training.hardware import find_device
@@ -62,8 +60,7 @@ def score(
     settings = ScoreSettings.checked(options)
     template = Template.parse(settings.template, settings.scoring)
     sources = _read_sources(demos, settings)
-    if isinstance(file, list | tuple) and all(isinstance(text, str) for text in file):
-        file = pl.DataFrame({"text": file}, schema={"text": pl.String})
+    file = as_table(file)
     target, labels = read_target(file, settings, sources[0]), sources[0].labels
     texts = [row.text for row in target.rows if row.text]
     if not texts:
@@ -116,12 +113,9 @@ def _several(demos: Any) -> Sequence[Any]:
 
 def _read_sources(demos: Any, settings: ScoreSettings) -> list[TextFile]:
     sources: list[TextFile] = []
-    for number, given in enumerate(_several(demos), 1):
+    for given in _several(demos):
         source = read_source(given, settings, like=sources[0] if sources else None)
-        if any(source.name == other.name for other in sources):
-            name = f"{source.name} ({number})"
-            source = replace(source, name=name, rows=[replace(r, origin=name) for r in source.rows])
-        sources.append(source)
+        sources.append(distinctly_named(source, sources))
     if not sources:
         raise InputError("--demos is empty. Give a file of labelled texts.")
     return sources
@@ -159,22 +153,15 @@ def _scored_rows(target: TextFile, labelling: Labelling) -> list[ScoredRow]:
 def _prompt_use(
     texts: list[str], labelling: Labelling, pool: list[Row], shots: int, settings: ScoreSettings
 ) -> PromptUse:
-    used, units = labelling.demonstrations, {row.unit for row in pool}
-    origins = Counter(row.origin for rows in used for row in rows)
-    commonest = [
-        Demonstration(text=row.text, label=row.label or "", place=row.place)
-        for row in Counter(map(tuple, used)).most_common(1)[0][0]
-    ]
-    shared = settings.selection != "nearest" or shots in (0, len(pool))
-    return PromptUse(
-        shots_asked=shots,
-        fewest_shots=min(map(len, used)),
-        most_shots=max(map(len, used)),
-        mean_shots_by_file={row.origin: origins[row.origin] / len(used) for row in pool},
-        rows_with_dropped_shots=int((labelling.dropped > 0).sum()),
-        rows_shortened=int(labelling.shortened.sum()),
+    units = {row.unit for row in pool}
+    return describe_prompts(
+        labelling.demonstrations,
+        labelling.dropped,
+        labelling.shortened,
+        files=(row.origin for row in pool),
+        shots=shots,
+        shared=settings.selection != "nearest" or shots in (0, len(pool)),
         rows_in_pool=sum(unit_of(text) in units for text in texts),
-        demonstrations=commonest if shared else None,
     )
 
 
@@ -184,15 +171,9 @@ def _marks(rows: list[ScoredRow]) -> Marks | None:
         return None
     total, correct = len(marked), sum(row.predicted == row.label for row in marked)
     units = len({unit_of(row.text) for row in marked})
-
-    def upper(count: int) -> float:
-        return clopper_pearson_upper(math.ceil(count * units / total), units, 0.025)
-
     return Marks(
         rows=total,
         correct=correct,
-        accuracy=Interval(
-            mean=correct / total, low=1 - upper(total - correct), high=upper(correct)
-        ),
+        accuracy=share_interval(correct, total, units),
         majority_accuracy=max(Counter(row.label for row in marked).values()) / total,
     )

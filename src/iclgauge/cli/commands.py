@@ -21,6 +21,7 @@ from iclgauge.cli.base import (
     command,
     given,
 )
+from iclgauge.cli.summaries import summarise
 from iclgauge.errors import UnmetRequirementError
 
 
@@ -36,10 +37,8 @@ def demo(
 
     It takes the options of `audit` too, such as --seed and --device.
     """
-    from iclgauge.reports.terminal import print_audit
-
     result = iclgauge.demo(out=out, overwrite=overwrite, **given(settings))
-    common.show(result, print_audit, out / "report.html")
+    common.show(result, summarise, out / "report.html")
 
 
 @command(sort_key=2)
@@ -52,16 +51,14 @@ def audit(
     settings: Annotated[groups.AuditSettings | None, FLAT] = None,
 ) -> None:
     """Train a learner, and measure how far it can be trusted on the target."""
-    from iclgauge.reports.terminal import print_audit
-
     result = iclgauge.audit(source, target=target, out=out, overwrite=overwrite, **given(settings))
-    common.show(result, print_audit, out / "report.html")
+    common.show(result, summarise, out / "report.html")
 
 
 @command(sort_key=3)
 def predict(
     run: Run,
-    file: Annotated[Path, Parameter(help="The series to continue.")],
+    file: Annotated[Path, Parameter(help="The series to continue, or texts to label.")],
     /,
     *,
     out: Annotated[Path, Parameter(help="The CSV file to write.")],
@@ -69,11 +66,9 @@ def predict(
     common: Common = PLAIN,
     settings: Annotated[groups.PredictSettings | None, FLAT] = None,
 ) -> None:
-    """Forecast series with a run's model."""
-    from iclgauge.reports.prediction import print_prediction
-
+    """Forecast series, or label texts, with a run's model."""
     result = iclgauge.predict(run, file, out=out, overwrite=overwrite, **given(settings))
-    common.show(result, print_prediction, out)
+    common.show(result, summarise, out)
 
 
 @command(sort_key=4)
@@ -193,10 +188,4 @@ def report(
     common: Common = PLAIN,
 ) -> None:
     """Redraw a run's report from its record."""
-    from iclgauge.reports.terminal import print_audit, print_certification
-
-    result, page = iclgauge.report(run), run / "report.html"
-    if isinstance(result, iclgauge.CertifyResult):
-        common.show(result, print_certification, page)
-    else:
-        common.show(result, print_audit, page)
+    common.show(iclgauge.report(run), summarise, run / "report.html")

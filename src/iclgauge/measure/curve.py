@@ -4,26 +4,25 @@ import numpy as np
 from torch import Tensor
 
 from iclgauge.arrays import Floats
+from iclgauge.measure.detail import FINE, Detail
 from iclgauge.measure.risk import episode_losses, gain, risk
 from iclgauge.models.network import E, Trained
 from iclgauge.records.training import CurvePoint, TrainingCurve
 from iclgauge.training.study import Study
 
-_POINTS = 10
-_EPISODES = 1000
-
 
 def recorded_steps(steps: int, points: int) -> list[int]:
-    """Evenly spaced steps from the start to the end, with two early ones: overfitting is quick."""
-    shares = [0, 1 / (4 * points), 1 / (2 * points), *np.arange(1, points + 1) / points]
+    """Evenly spaced steps, and unless they are few two early ones: overfitting is quick."""
+    early = [1 / (4 * points), 1 / (2 * points)] if points >= 4 else []
+    shares = [0, *early, *np.arange(1, points + 1) / points]
     return sorted({round(share * steps) for share in shares})
 
 
 def train_with_curve(
-    study: Study[E], validation: E, label: str
+    study: Study[E], validation: E, label: str, detail: Detail = FINE
 ) -> tuple[Trained[E], TrainingCurve]:
     """Train the study's model, scoring it as it goes."""
-    train, validation = study.train.at_most(_EPISODES), validation.at_most(_EPISODES)
+    train, validation = (each.at_most(detail.curve_episodes) for each in (study.train, validation))
     points: list[CurvePoint] = []
     held_out: list[Floats] = []
     latest: list[Trained[E]] = []
@@ -40,7 +39,8 @@ def train_with_curve(
             )
         )
 
-    study.trainer.watch([study.replica], record, recorded_steps(study.recipe.steps, _POINTS), label)
+    steps = recorded_steps(study.recipe.steps, detail.curve_points)
+    study.trainer.watch([study.replica], record, steps, label)
     best = min(range(len(points)), key=lambda k: points[k].validation)
     supported = next(
         point.step

@@ -22,7 +22,6 @@ Change = Literal["remove", "replace"]
 TRUSTED_AGREEMENT = 0.8
 # A screen that knows nothing reaches the trusted agreement on 6 random samples 3% of the time.
 _FEWEST_RANDOM = 6
-_PROBES = 512
 _LISTED = 10
 
 
@@ -68,9 +67,8 @@ def exact_effects(study: Study[E], probes: E, change: Change, samples: Ints) -> 
     return np.asarray(risks[1:] - risks[0])
 
 
-def measure_influence(study: Study[E], validation: E, change: Change, confirm: int) -> Screened:
+def measure_influence(study: Study[E], probes: E, change: Change, confirm: int) -> Screened:
     """Screen every sample, then retrain for `confirm` of them: the extremes and a random few."""
-    probes = validation.at_most(_PROBES)
     effects = screen(study, probes, change)
     if not np.isfinite(effects).all():
         # An adjoint that overflowed ranks nothing, and zeros then fail the agreement check.

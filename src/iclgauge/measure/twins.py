@@ -10,18 +10,17 @@ from torch import Tensor
 from iclgauge.arrays import Floats
 from iclgauge.certificates.intervals import finite_losses, mean_interval
 from iclgauge.measure.curve import recorded_steps
+from iclgauge.measure.detail import FINE, Detail
 from iclgauge.models.network import E
 from iclgauge.records.base import Interval
 from iclgauge.records.stability import Stability, TwinStep
 from iclgauge.training.sampling import apart_from_batches
 from iclgauge.training.study import Study
 
-_SHARED_PROBES = 64
-_GAP_EPISODES = 256
-_POINTS = 4
 
-
-def measure_stability(study: Study[E], validation: E, *, twins: int, seeds: int) -> Stability:
+def measure_stability(
+    study: Study[E], validation: E, *, twins: int, seeds: int, detail: Detail = FINE
+) -> Stability:
     """Replace `twins` samples, one at a time, and retrain each under `seeds` seeds.
 
     A twin is probed on shared validation episodes, then on the sample that it lost and the one
@@ -33,15 +32,15 @@ def measure_stability(study: Study[E], validation: E, *, twins: int, seeds: int)
     replaced = generator.choice(len(weights), twins, replace=False, p=weights)
     inserted = study.replacements[replaced]
 
-    shared = validation.at_most(_SHARED_PROBES)
+    shared = validation.at_most(detail.twin_probes)
     pool = study.trainer.pool
     probes = [
         shared.join(pool.take(np.array(pair))) for pair in zip(replaced, inserted, strict=True)
     ]
-    gap_train = study.train.take(generator.choice(len(weights), _GAP_EPISODES, p=weights))
-    gap_validation = validation.at_most(_GAP_EPISODES)
+    gap_train = study.train.take(generator.choice(len(weights), detail.gap_episodes, p=weights))
+    gap_validation = validation.at_most(detail.gap_episodes)
 
-    steps = recorded_steps(study.recipe.steps, _POINTS)
+    steps = recorded_steps(study.recipe.steps, detail.twin_points)
     changes = np.zeros((len(steps), twins, len(shared) + 2, seeds))
     distances, own_rise = np.zeros((2, len(steps), twins, seeds))
     gaps = np.zeros((len(steps), seeds))
@@ -120,12 +119,12 @@ def largest_mean(changes: Floats) -> Interval:
     return Interval(mean=means.max(), low=max(low, 0.0), high=high)
 
 
-def crossed_mean(values: Floats, floor: float = 0.0) -> Interval:
+def crossed_mean(values: Floats, floor: float = 0.0, level: float = 0.95) -> Interval:
     """The mean of [twin, seed] values. Twins share their seeds, so both add uncertainty."""
     mean = float(values.mean())
     below, above = [], []
     for margin in (values.mean(axis=1), values.mean(axis=0)):
-        part = mean_interval(margin, np.arange(len(margin)).astype(str))
+        part = mean_interval(margin, np.arange(len(margin)).astype(str), level=level)
         if part.low is None or part.high is None or not values.any():
             return Interval(mean=mean, low=None, high=None)
         below.append(part.mean - part.low)

@@ -2,9 +2,10 @@
 
 import json
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +18,8 @@ from iclgauge.records.audit import AuditResult
 from iclgauge.records.base import FORMAT_VERSION, Record
 from iclgauge.records.certification import CertifyResult
 from iclgauge.records.data import DataSummary
+from iclgauge.records.frozen_prompt import FrozenPrompt
+from iclgauge.records.text_audit import TextAuditResult
 from iclgauge.settings.base import Settings
 
 R = TypeVar("R", bound=Record)
@@ -32,6 +35,8 @@ SAMPLES = "samples.csv"
 STEPS = "steps.csv"
 UNITS = "units.csv"
 EPISODES = "episodes.csv"
+PROMPT = "prompt.json"
+PROBE_ROWS = "probes.json"
 _LOCK = ".lock"
 
 
@@ -78,13 +83,19 @@ def claimed(
         lock.release()
 
 
-def begin_writing(run: Path, request: Mapping[str, Any], resolved: Mapping[str, Any]) -> None:
-    """Drop what an earlier run left that this one might not replace, and record the settings."""
+def begin_writing(
+    run: Path, request: Mapping[str, Any], resolved: Mapping[str, Any], also: Sequence[str] = ()
+) -> None:
+    """Drop what an earlier run left that this one might not replace, and record the settings.
+
+    `also` names further libraries whose versions matter, if they are installed.
+    """
     if _request_in(run):
         tables = SAMPLES, STEPS, UNITS, EPISODES
-        for name in (RESULT, STABILITY, MODEL, WEIGHTS, INTERVALS, PROBES, *tables, "report.html"):
+        models = MODEL, WEIGHTS, INTERVALS, PROBES, *_tuned_files(run), PROMPT, PROBE_ROWS
+        for name in (RESULT, STABILITY, *models, *tables, "report.html"):
             (run / name).unlink(missing_ok=True)
-    libraries = ("iclgauge", "torch", "numpy", "scipy", "polars")
+    libraries = ("iclgauge", "torch", "numpy", "scipy", "polars", *filter(find_spec, also))
     versions = {"python": platform.python_version()} | {name: version(name) for name in libraries}
     content = {"request": request, "resolved": resolved, "versions": versions}
     write_atomically(run / SETTINGS, json.dumps(content, indent=2, allow_nan=False) + "\n")
@@ -114,7 +125,7 @@ def load_any_result(run: Path) -> AuditResult | CertifyResult:
         )
     if "ranking" in content:
         return load_record(path, CertifyResult)
-    return load_record(path, AuditResult)
+    return load_record(path, TextAuditResult if "text" in content else AuditResult)
 
 
 def load_record(path: Path, kind: type[R]) -> R:
@@ -145,6 +156,13 @@ def read_bytes(path: Path) -> bytes:
 
 def damaged(path: Path, cause: str) -> InputError:
     return InputError(f"Cannot read {path} ({cause}). Restore the file, or run the audit again.")
+
+
+def _tuned_files(run: Path) -> list[str]:
+    try:
+        return list(load_record(run / PROMPT, FrozenPrompt).files)
+    except InputError:
+        return []
 
 
 def _request_in(run: Path) -> object:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from iclgauge.errors import InputError
 from iclgauge.models.paper import PaperTransformer
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.model_files import load_model, load_probes
@@ -13,6 +14,11 @@ _OF_THE_MODEL = {"architecture", "width", "layers", "heads", "lags", "max_norm"}
 
 def facts_of(run: Path) -> RunFacts:
     result = folder.load_result(run)
+    if result.data.origin == "text":
+        raise InputError(
+            f"{run} audited a language model, and the theorems are for inputs that are numbers. "
+            "Its report has Theorem 4's terms, and `iclgauge probe` measures its constants."
+        )
     model: dict[str, Any] = {}
     if (run / folder.MODEL).exists():
         spec, theta = load_model(run)

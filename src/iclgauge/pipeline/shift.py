@@ -4,19 +4,18 @@ import numpy as np
 
 from iclgauge import progress
 from iclgauge.arrays import Floats
-from iclgauge.data.episodes import Episodes, NumericEpisodes
+from iclgauge.data.episodes import Episodes
 from iclgauge.data.splits import Splits
 from iclgauge.measure.discrepancy import shift_test
 from iclgauge.measure.risk import episode_losses, gain, risk
 from iclgauge.models.network import E, Trained
-from iclgauge.pipeline.fit import Fitted
 from iclgauge.records.reweighting import Candidate, GroupShift, Reweighting, ShiftTest
 from iclgauge.reweight.candidates import shift_seen_by
-from iclgauge.reweight.choice import UNIFORM, Trial
+from iclgauge.reweight.choice import UNIFORM, Trial, Tried
 from iclgauge.reweight.diagnostics import effective_size
 
 
-def tested_shift(fitted: Fitted, splits: Splits[NumericEpisodes], seed: int) -> ShiftTest | None:
+def tested_shift(fitted: Tried[E], splits: Splits[E], seed: int) -> ShiftTest | None:
     """Compare units that the pilot never trained on; None if it has no features."""
     pilot = fitted.trials[UNIFORM].learner
     if not (isinstance(pilot, Trained) and pilot.network.has_features):
@@ -38,9 +37,7 @@ def shift_between(pilot: Trained[E], source: E, target: E, seed: int) -> ShiftTe
     return test.model_copy(update={"warnings": [*test.warnings, unlike]})
 
 
-def compare_candidates(
-    fitted: Fitted, splits: Splits[NumericEpisodes], validation: NumericEpisodes
-) -> Reweighting:
+def compare_candidates(fitted: Tried[E], splits: Splits[E], validation: E) -> Reweighting:
     holdout, choice = splits.holdout, fitted.choice
     held_out = {name: episode_losses(t.learner, holdout) for name, t in fitted.trials.items()}
     weights = {name: weights_of(trial, splits.train)[1] for name, trial in fitted.trials.items()}
@@ -74,14 +71,14 @@ def compare_candidates(
     )
 
 
-def weights_of(trial: Trial[NumericEpisodes], train: NumericEpisodes) -> tuple[Episodes, Floats]:
+def weights_of(trial: Trial[E], train: E) -> tuple[Episodes, Floats]:
     """The episodes that a trial was trained on, and their weights, which sum to 1."""
     if trial.study is None:
         return train, np.full(len(train), 1 / len(train))
     return trial.study.train, trial.study.weights
 
 
-def _group_shifts(trial: Trial[NumericEpisodes], source: NumericEpisodes) -> list[GroupShift]:
+def _group_shifts(trial: Trial[E], source: E) -> list[GroupShift]:
     episodes, weights = weights_of(trial, source)
     groups, codes = np.unique(episodes.group, return_inverse=True)
     before = np.bincount(codes[: len(source)], minlength=len(groups)) / len(source)

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 
 from iclgauge.arrays import Floats
-from iclgauge.data.episodes import NumericEpisodes
+from iclgauge.data.episodes import Episodes
+from iclgauge.measure.detail import FINE, Detail
 from iclgauge.measure.influence import measure_influence, why_unscreenable
 from iclgauge.measure.risk import demonstration_sensitivity, worst_fitted
 from iclgauge.measure.twins import measure_stability
 from iclgauge.models.learner import Learner
+from iclgauge.models.network import E
 from iclgauge.records.stability import DemonstrationSensitivity, Influence, SampleLoss, Stability
 from iclgauge.settings.audit import StabilitySettings
 from iclgauge.training.study import Study
-
-_FEWEST_CONFIRMED = 8
 
 
 @dataclass
@@ -21,21 +21,24 @@ class Retrained:
     influence: Influence | None = None
     worst_fitted: list[SampleLoss] = field(default_factory=list)
     sensitivity: DemonstrationSensitivity | None = None
-    screened: tuple[NumericEpisodes, Floats] | None = None
+    screened: tuple[Episodes, Floats] | None = None
     """The samples that were screened, and the effect of each."""
     not_measured: dict[str, str] = field(default_factory=dict)
 
 
 def retrain(
-    learner: Learner[NumericEpisodes],
-    study: Study[NumericEpisodes] | None,
-    validation: NumericEpisodes,
+    learner: Learner[E],
+    study: Study[E] | None,
+    validation: E,
     settings: StabilitySettings,
     most_steps: int,
+    detail: Detail = FINE,
 ) -> Retrained:
     found = Retrained()
     if validation.shots:
-        found.sensitivity = demonstration_sensitivity(learner, validation)
+        found.sensitivity = demonstration_sensitivity(
+            learner, validation.at_most(detail.sensitivity_episodes)
+        )
     else:
         found.not_measured["demonstration_sensitivity"] = "The prompts have no demonstrations."
 
@@ -50,13 +53,14 @@ def retrain(
 
     study = study.within(most_steps)
     seeds = settings.twin_seeds or settings.budget.twin_seeds
-    found.stability = measure_stability(study, validation, twins=twins, seeds=seeds)
+    found.stability = measure_stability(study, validation, twins=twins, seeds=seeds, detail=detail)
     if settings.screen == "off":
         found.not_measured["influence"] = "--screen off skips it."
     elif obstacle := why_unscreenable(study.network):
         found.not_measured["influence"] = obstacle
     else:
-        confirm = max(twins, _FEWEST_CONFIRMED)
-        screened = measure_influence(study, validation, settings.screen, confirm)
+        confirm = max(twins, detail.fewest_confirmed)
+        probes = validation.at_most(detail.screen_probes)
+        screened = measure_influence(study, probes, settings.screen, confirm)
         found.influence, found.screened = screened.record, (study.train, screened.effects)
     return found

@@ -20,7 +20,7 @@ class SeriesLayout(Record):
 
 
 class DataSummary(Record):
-    origin: Literal["series", "task"]
+    origin: Literal["series", "task", "text"]
     source: str
     """The files or task, for display."""
     target: str | None
@@ -36,7 +36,7 @@ class DataSummary(Record):
     splits: dict[str, SplitSize]
     """Sizes of train, source_holdout, adapt, validation and holdout."""
     context: int
-    """Values in a prompt."""
+    """Values in a prompt; for text, demonstrations."""
     horizon: int
     variables: list[str]
     period: int | None = None

@@ -48,6 +48,14 @@ def score_notes(scores: Scores, *, ending_scored: bool) -> list[str]:
     return notes
 
 
+def tally(predicted: Counter[str]) -> str:
+    ranked = predicted.most_common()
+    shown = [f"{shortened(label, 40)} {rows:,}" for label, rows in ranked[:_LABELS_SHOWN]]
+    if others := ranked[_LABELS_SHOWN:]:
+        shown.append(f"{count(len(others), 'other label')} {sum(rows for _, rows in others):,}")
+    return ", ".join(shown)
+
+
 def print_scores(scores: Scores, console: Console) -> None:
     use = scores.prompts
     predicted = Counter(row.predicted for row in scores.rows if row.predicted is not None)
@@ -63,10 +71,7 @@ def print_scores(scores: Scores, console: Console) -> None:
     if len(use.mean_shots_by_file) > 1:
         mix = (f"{number(mean)} from {name}" for name, mean in use.mean_shots_by_file.items())
         lines.append(f"A prompt held on average {', '.join(mix)}.")
-    shown = [f"{shortened(label, 40)} {rows:,}" for label, rows in ranked[:_LABELS_SHOWN]]
-    if others := ranked[_LABELS_SHOWN:]:
-        shown.append(f"{count(len(others), 'other label')} {sum(rows for _, rows in others):,}")
-    lines.append(f"Predicted: {', '.join(shown)}.")
+    lines.append(f"Predicted: {tally(predicted)}.")
     if marks := scores.marks:
         lines.append(
             f"Accuracy on {count(marks.rows, 'labelled row')}: {with_ends(marks.accuracy)}, an "

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Generic
+from typing import Generic, Protocol
 
 import numpy as np
 
@@ -33,6 +33,17 @@ class Choice:
     reason: str
     gains: dict[str, Interval]
     """Over uniform, with intervals that hold for all candidates together."""
+
+
+class Tried(Protocol[E]):
+    """The candidates of an audit, on numbers or text, and the choice among them."""
+
+    @property
+    def trials(self) -> Mapping[str, Trial[E]]: ...
+    @property
+    def choice(self) -> Choice: ...
+    @property
+    def warnings(self) -> list[str]: ...
 
 
 def choose(losses: Mapping[str, Floats], validation: Episodes) -> Choice:

@@ -21,6 +21,12 @@ class ComputeSettings(Settings):
 class PredictSettings(ComputeSettings, LayoutSettings):
     level: int = 90
     """Percent coverage of the prediction intervals: 50, 80, 90 or 95."""
+    text: str | None = Field(None, coerce_numbers_to_str=True)
+    """For a run on text: the column of texts. Inferred when plain."""
+    model: str | None = None
+    """For a run on text: where its language model is now, if it has moved."""
+    trust_remote_code: bool = False
+    """Let that model's repository run its own Python code on this machine."""
 
     @field_validator("level")
     @classmethod
@@ -31,5 +37,5 @@ class PredictSettings(ComputeSettings, LayoutSettings):
 
 
 class ProbeSettings(ComputeSettings):
-    episodes: int = Field(64, ge=1)
-    """Validation episodes to probe; a run keeps up to 256."""
+    episodes: int | None = Field(None, ge=1)
+    """Validation episodes to probe: by default 64 of the 256 that a run keeps; 4 of 64 texts."""

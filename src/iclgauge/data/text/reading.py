@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 
+import polars as pl
+
+from iclgauge.data.conditions import check_known, parse_condition
 from iclgauge.data.tables import Table, read_table
 from iclgauge.data.tables.cells import counted, listed
 from iclgauge.data.text.columns import (
@@ -16,8 +19,10 @@ from iclgauge.data.text.columns import (
     unclear,
 )
 from iclgauge.data.text.rows import Row
+from iclgauge.data.text.templates import BETWEEN_EXAMPLES
 from iclgauge.errors import InputError
-from iclgauge.settings.text import LabelSettings, parse_label_names
+from iclgauge.settings.data import ReadSettings
+from iclgauge.settings.text import LabelSettings, TextSettings, parse_label_names
 
 
 @dataclass(frozen=True)
@@ -67,8 +72,7 @@ def read_source(source: object, settings: LabelSettings, like: TextFile | None =
 
 def read_target(target: object, settings: LabelSettings, source: TextFile) -> TextFile:
     """Read rows to be given the source's labels. Their own labels may be absent."""
-    if settings.target_header_line is not None:
-        settings = settings.model_copy(update={"header_line": settings.target_header_line})
+    settings = _for_target(settings)
     table = read_table(target, settings)
     label = None
     if settings.target_label is not None:
@@ -76,12 +80,7 @@ def read_target(target: object, settings: LabelSettings, source: TextFile) -> Te
     if settings.target_text is not None:
         text = text_column(table, settings.target_text, "--target-text")
     elif len(table.columns) == 1:
-        text = table.columns[0]
-        guessed = isinstance(target, str | PathLike) and settings.header_line is None
-        if guessed and table.has_header and text != settings.text and not names_texts(text):
-            table.notes.append(
-                f"{text!r} was read as the header. If it is a text, give --target-header-line 0."
-            )
+        text = _only_column(table, target, settings.text, settings, "--target-header-line")
     else:
         text = text_column(table, settings.text, "--target-text", label)
     label = label or _label_like(source, table, text, settings)
@@ -94,6 +93,98 @@ def read_target(target: object, settings: LabelSettings, source: TextFile) -> Te
         )
     names = names or _names(settings.label_names) or {name: name for name in source.labels}
     return _rows(table, text, label, names, source.labels, settings, "--target-label-names", source)
+
+
+def read_unlabelled(source: object, column: str | None, settings: ReadSettings) -> TextFile:
+    """Read texts alone, from a table or a list of strings. Any other column is left unread."""
+    table = read_table(as_table(source), settings)
+    if column is None and len(table.columns) == 1:
+        text = _only_column(table, source, column, settings, "--header-line")
+    else:
+        text = text_column(table, column, "--text")
+    rows = [
+        Row(cell or "", None, table.name, table.place(i)) for i, cell in enumerate(table.text(text))
+    ]
+    notes = [*table.notes, f"Texts are in column {text!r}."]
+    notes += _blanks("text", [row for row in rows if not row.text])
+    notes = [f"{table.name}: {note}" for note in notes]
+    return TextFile(table.name, table.sha256, rows, [], [], None, notes)
+
+
+def as_table(texts: object) -> object:
+    """A list of strings as a table of one column; anything else as it is."""
+    if isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):
+        return pl.DataFrame({"text": texts}, schema={"text": pl.String})
+    return texts
+
+
+def read_answers(source: object, settings: TextSettings, *, is_target: bool) -> TextFile:
+    """Read rows whose "label" is an answer of their own, from the column `--completion`."""
+    table = read_table(source, _for_target(settings) if is_target else settings)
+    if is_target and settings.target_label is not None:
+        answer = table.find(settings.target_label, "--target-label")
+    else:
+        answer = table.find(settings.completion or "", "--completion")
+    given = settings.target_text if is_target and settings.target_text else settings.text
+    text = text_column(table, given, "--target-text" if is_target else "--text", answer)
+    _check_apart(table, text, answer)
+    rows = [
+        Row(content or "", cell or None, table.name, table.place(i))
+        for i, (content, cell) in enumerate(zip(table.text(text), table.text(answer), strict=True))
+    ]
+    if broken := next((row for row in rows if BETWEEN_EXAMPLES in (row.label or "")), None):
+        raise InputError(
+            f"The answer at {broken.place} holds a blank line, which is what ends an answer. "
+            "Use single line breaks."
+        )
+    notes = [*table.notes, f"Texts are in column {text!r}, with answers in column {answer!r}."]
+    notes += _blanks("text", [row for row in rows if not row.text])
+    notes += _blanks("answer", [row for row in rows if not row.label])
+    notes = [f"{table.name}: {note}" for note in notes]
+    return TextFile(table.name, table.sha256, rows, [], [], answer, notes)
+
+
+def distinctly_named(file: TextFile, earlier: Sequence[TextFile]) -> TextFile:
+    if all(file.name != other.name for other in earlier):
+        return file
+    name = f"{file.name} ({len(earlier) + 1})"
+    return replace(file, name=name, rows=[replace(row, origin=name) for row in file.rows])
+
+
+def rows_where(
+    sources: Sequence[object], files: Sequence[TextFile], condition: str, settings: ReadSettings
+) -> set[Row]:
+    """The rows of `files`, read from `sources`, that meet `--target-where`."""
+    column, wanted = parse_condition(condition)
+    tables = (read_table(source, settings) for source in sources)
+    cells = [cell for table in tables for cell in table.text(table.find(column, "--target-where"))]
+    check_known(column, wanted, set(filter(None, cells)))
+    rows = (row for file in files for row in file.rows)
+    return {row for row, cell in zip(rows, cells, strict=True) if cell in wanted}
+
+
+def _only_column(
+    table: Table, source: object, named: str | None, settings: ReadSettings, option: str
+) -> str:
+    (text,) = table.columns
+    guessed = isinstance(source, str | PathLike) and settings.header_line is None
+    if guessed and table.has_header and text != named and not names_texts(text):
+        table.notes.append(f"{text!r} was read as the header. If it is a text, give {option} 0.")
+    return text
+
+
+def _for_target(settings: LabelSettings) -> LabelSettings:
+    if settings.target_header_line is None:
+        return settings
+    return settings.model_copy(update={"header_line": settings.target_header_line})
+
+
+def _check_apart(table: Table, text: str, label: str | None) -> None:
+    if text == label:
+        raise InputError(
+            f"Column {text!r} of {table.name} cannot hold both the texts and the labels. "
+            "Name a different column for each."
+        )
 
 
 def _label_like(source: TextFile, table: Table, text: str, settings: LabelSettings) -> str | None:
@@ -118,11 +209,7 @@ def _rows(
     option: str,
     source: TextFile | None,
 ) -> TextFile:
-    if text == label:
-        raise InputError(
-            f"Column {text!r} of {table.name} cannot hold both the texts and the labels. "
-            "Name a different column for each."
-        )
+    _check_apart(table, text, label)
     cells = table.text(label).to_list() if label else [None] * table.height
     codes = _codes(table, label) if label else []
     lookup = {name: name for name in labels} | names

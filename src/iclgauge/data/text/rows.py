@@ -1,5 +1,6 @@
 """A row of text, and when two rows count as one."""
 
+import hashlib
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,11 @@ class Row:
     @cached_property
     def unit(self) -> str:
         return unit_of(self.text)
+
+    @cached_property
+    def digest(self) -> str:
+        """A name for the unit that is short however long the text is."""
+        return hashlib.sha256(self.unit.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 def unit_of(text: str) -> str:

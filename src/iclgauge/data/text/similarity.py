@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from iclgauge.arrays import Floats
+from iclgauge.arrays import Floats, Ints
 
 
 class Similarity:
@@ -33,10 +33,21 @@ class Similarity:
 
     def __call__(self, text: str) -> Floats:
         """[row of the pool] cosines."""
+        columns, weights = self._vector(text)
+        return np.asarray(self._vectors[:, columns] @ weights)
+
+    def vectors(self, texts: Sequence[str]) -> sparse.csr_array:
+        """[text, term] TF-IDF vectors of unit length."""
+        columns, weights = zip(*map(self._vector, texts), strict=True)
+        starts = np.cumsum([0, *map(len, columns)])
+        content = np.concatenate(weights), np.concatenate(columns), starts
+        return sparse.csr_array(content, shape=(len(texts), len(self._columns)))
+
+    def _vector(self, text: str) -> tuple[Ints, Floats]:
         known = {self._columns[t]: n for t, n in terms_of(text).items() if t in self._columns}
         columns = np.fromiter(known, int)
         weights = (1 + np.log(list(known.values()))) * self._rarity[columns]
-        return np.asarray(self._vectors[:, columns] @ weights / (np.linalg.norm(weights) or 1))
+        return columns, weights / (np.linalg.norm(weights) or 1)
 
 
 def terms_of(text: str) -> Counter[str]:

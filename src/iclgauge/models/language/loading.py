@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from iclgauge.errors import InputError
 from iclgauge.models.language.model import LanguageModel
-
-_EXAMPLE = "HuggingFaceTB/SmolLM2-135M"
+from iclgauge.settings.text import DEFAULT_MODEL
 
 
 def load_language_model(
@@ -21,14 +19,11 @@ def load_language_model(
         import transformers
         from safetensors import SafetensorError
     except ImportError as error:
-        raise InputError(
-            f"Language models need the text extra ({error}). In a checkout of iclgauge, run "
-            "pip install '.[text]'."
-        ) from error
+        raise missing_extra(error) from error
     place = _located(str(name))
     trust = {"trust_remote_code": trust_remote_code}
     try:
-        with _quiet(transformers.logging):
+        with quietly():
             config = transformers.AutoConfig.from_pretrained(place, **trust)
             if config.is_encoder_decoder:
                 raise _not_causal(name)
@@ -44,15 +39,22 @@ def load_language_model(
     if missing := sorted(loading["missing_keys"]):
         raise InputError(
             f"--model {name} lacks weights that a language model needs, such as {missing[0]}, so "
-            f"its scores would be random. Give a causal language model, such as {_EXAMPLE}."
+            f"its scores would be random. Give a causal language model, such as {DEFAULT_MODEL}."
         )
     if not tokenizer("a", add_special_tokens=False)["input_ids"]:
         raise InputError(
             f"--model {name} has no tokenizer. Save one beside it with tokenizer.save_pretrained."
         )
     _fuse_gelu(network)
-    with _quiet(transformers.logging):
+    with quietly():
         return LanguageModel(network.to(device), tokenizer, str(name))
+
+
+def missing_extra(error: ImportError) -> InputError:
+    return InputError(
+        f"Language models need the text extra ({error}). In a checkout of iclgauge, run "
+        "pip install '.[text]'."
+    )
 
 
 def _located(name: str) -> str:
@@ -66,7 +68,7 @@ def _located(name: str) -> str:
         return str(path)
     if not name or path.is_absolute() or path.is_file() or name[0] == "." or len(path.parts) > 2:
         raise InputError(
-            f"--model {name!r} is not a folder. Give a folder, or a name such as {_EXAMPLE}."
+            f"--model {name!r} is not a folder. Give a folder, or a name such as {DEFAULT_MODEL}."
         )
     return name
 
@@ -101,7 +103,7 @@ def _explained(name: str | Path, local: bool, error: Exception) -> InputError:
 
 def _not_causal(name: str | Path) -> InputError:
     return InputError(
-        f"--model {name} is not a causal language model. Give one such as {_EXAMPLE}."
+        f"--model {name} is not a causal language model. Give one such as {DEFAULT_MODEL}."
     )
 
 
@@ -115,8 +117,10 @@ def _fuse_gelu(network: torch.nn.Module) -> None:
 
 
 @contextmanager
-def _quiet(logging: Any) -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Hold back transformers' warnings: those that matter here are raised as errors."""
+    from transformers import logging
+
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     try:

@@ -23,7 +23,7 @@ TOLERANCE = 5e-4
 _REFUSALS = (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
-def _silent(_amount: float) -> None:
+def silent(_amount: float) -> None:
     pass
 
 
@@ -33,6 +33,8 @@ class Likelihoods:
     """[request] sums over each answer's tokens, as float64 on the CPU."""
     token_logprobs: Tensor
     """The terms of those sums, answer after answer."""
+    likeliest: Tensor
+    """In the place of each of those tokens, the one that the model would have chosen."""
     hidden: Tensor | None
     """[request, width] inputs of the output layer just before each answer, if asked for."""
     plain_because: str | None
@@ -48,7 +50,7 @@ class LanguageModel:
         self.context_length = context_length(network, tokenizer)
         self._reach = attention_reach(network)
         self._longest_checked = 0
-        self._plain_because: str | None = None
+        self.plain_because: str | None = None
         with _evaluating(network):
             self._probe()
 
@@ -57,7 +59,7 @@ class LanguageModel:
         requests: Sequence[Request],
         *,
         hidden: bool = False,
-        advance: progress.Advance = _silent,
+        advance: progress.Advance = silent,
     ) -> Likelihoods:
         """Differentiable log-likelihoods, in the network's current mode (so with any dropout).
 
@@ -68,7 +70,7 @@ class LanguageModel:
                 f"A prompt has {longest:,} tokens, but {self.name} holds {self.context_length:,}. "
                 "Shorten it."
             )
-        if self._plain_because is None:
+        if self.plain_because is None:
             try:
                 return self._run(requests, self._packable(requests), hidden, advance)
             except torch.OutOfMemoryError:
@@ -82,7 +84,7 @@ class LanguageModel:
         requests: Sequence[Request],
         *,
         hidden: bool = False,
-        advance: progress.Advance = _silent,
+        advance: progress.Advance = silent,
     ) -> Likelihoods:
         """`forward` without gradients or dropout.
 
@@ -103,7 +105,7 @@ class LanguageModel:
             return self.forward(requests, hidden=hidden)
 
     def _packable(self, requests: Sequence[Request]) -> np.typing.NDArray[np.bool_]:
-        reach = 0 if self._plain_because else self._reach or self.context_length
+        reach = 0 if self.plain_because else self._reach or self.context_length
         return np.array([request.length <= reach for request in requests])
 
     def _run(
@@ -115,7 +117,7 @@ class LanguageModel:
         pack: int | None = None,
     ) -> Likelihoods:
         sizes = np.array([len(request.answer) for request in requests])
-        logprobs, states = [], []
+        logprobs, choices, states = [], [], []
         for packed in np.unique(packable):
             members = np.flatnonzero(packable == packed)
             forest, share = (
@@ -128,22 +130,27 @@ class LanguageModel:
                 else passes.plain_passes(self.network, forest)
             )
             firsts = np.cumsum(sizes[members]) - sizes[members] if hidden else np.arange(0)
-            values, state = passes.run(self.network, forest, steps, firsts, _scaled(advance, share))
+            values, best, state = passes.run(
+                self.network, forest, steps, firsts, _scaled(advance, share)
+            )
+            choices.append(best)
             logprobs.append(values)
             states.append(state)
 
         owners = torch.as_tensor(np.repeat(np.arange(len(requests)), sizes))
-        terms = torch.cat(logprobs)[_places(np.repeat(packable, sizes))].cpu().double()
-        why = self._plain_because or f"it attends differently beyond {self._reach} tokens"
+        places = _places(np.repeat(packable, sizes))
+        terms = torch.cat(logprobs)[places].cpu().double()
+        why = self.plain_because or f"it attends differently beyond {self._reach} tokens"
         return Likelihoods(
             logprobs=terms.new_zeros(len(requests)).index_add(0, owners, terms),
             token_logprobs=terms,
+            likeliest=torch.cat(choices)[places].cpu(),
             hidden=torch.cat(states)[_places(packable)] if hidden else None,
             plain_because=None if packable.all() else why,
         )
 
     def _plain(self, requests: Sequence[Request]) -> Tensor:
-        return self._run(requests, np.zeros(len(requests), bool), False, _silent).token_logprobs
+        return self._run(requests, np.zeros(len(requests), bool), False, silent).token_logprobs
 
     def _probe(self) -> None:
         """Try both paths on a small forest that has branches, two roots and several packs."""
@@ -167,7 +174,7 @@ class LanguageModel:
                 "tokens. Give a --model such as HuggingFaceTB/SmolLM2-135M."
             )
         try:
-            packed = self._run(requests, np.ones(len(requests), bool), False, _silent, 2 * size + 1)
+            packed = self._run(requests, np.ones(len(requests), bool), False, silent, 2 * size + 1)
         except _REFUSALS as error:
             self._refused(error)
         else:
@@ -176,11 +183,11 @@ class LanguageModel:
     def _agrees(self, packed: Tensor, plain: Tensor) -> bool:
         gap = float((packed - plain).abs().max())
         if not gap <= TOLERANCE:
-            self._plain_because = f"packing changed a log-probability by {gap:.2g}"
+            self.plain_because = f"packing changed a log-probability by {gap:.2g}"
         return gap <= TOLERANCE
 
     def _refused(self, error: Exception) -> None:
-        self._plain_because = f"it does not take packed input ({type(error).__name__})"
+        self.plain_because = f"it does not take packed input ({type(error).__name__})"
 
 
 def _places(packed: np.typing.NDArray[np.bool_]) -> np.typing.NDArray[np.intp]:

@@ -77,19 +77,21 @@ def packed_passes(network: Any, forest: Forest, size: int, reach: int | None) ->
 
 def run(
     network: Any, forest: Forest, passes: Iterable[Pass], wanted: Ints, advance: Advance
-) -> tuple[Tensor, Tensor]:
-    """The log-probability of every answer token, and the hidden states of the `wanted` ones."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each answer token's log-probability, the likeliest in its place, and the `wanted` states."""
     order = np.argsort(forest.readers, kind="stable")
     readers, keep = forest.readers[order], np.isin(order, wanted)
-    logprobs, states = [], []
+    logprobs, choices, states = [], [], []
     for step in passes:
         span = slice(*np.searchsorted(readers, [step.start, step.stop]))
         nodes, rows = np.unique(readers[span], return_inverse=True)
         logits, hidden = _outputs_at(network, nodes - step.stop, step.inputs)
         logprobs.append(logits.log_softmax(-1)[rows, forest.answers[order[span]]])
+        choices.append(logits.argmax(-1)[rows])
         states.append(hidden[rows[keep[span]]])
         advance((step.stop - step.start) / len(forest))
-    return torch.cat(logprobs)[np.argsort(order)], torch.cat(states)[np.argsort(order[keep])]
+    back, wanted_back = np.argsort(order), np.argsort(order[keep])
+    return torch.cat(logprobs)[back], torch.cat(choices)[back], torch.cat(states)[wanted_back]
 
 
 def _outputs_at(network: Any, from_end: Ints, inputs: dict[str, Any]) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,86 @@
+"""Where a text model's errors fall: by label, or by token of its answers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from iclgauge.arrays import Floats, Ints
+from iclgauge.certificates.intervals import mean_interval
+from iclgauge.certificates.proportions import f1_scores, macro_f1, share_interval
+from iclgauge.data.text.episodes import TextEpisodes
+from iclgauge.models.language.completing import Attempt, Writer
+from iclgauge.records.text_audit import Answers, Classes, ClassResult, TokenError, Written
+
+_EXAMPLES = 3
+
+
+def describe_classes(truth: Ints, predicted: Ints, labels: Sequence[str]) -> Classes:
+    scores, results = f1_scores(truth, predicted, len(labels)), []
+    for code, label in enumerate(labels):
+        rows, named = int((truth == code).sum()), int((predicted == code).sum())
+        hits = int(((truth == code) & (predicted == code)).sum())
+        results.append(
+            ClassResult(
+                label=label,
+                rows=rows,
+                predicted=named,
+                recall=share_interval(hits, rows) if rows else None,
+                precision=share_interval(hits, named) if named else None,
+                f1=scores[code] if rows or named else None,
+            )
+        )
+    return Classes(macro_f1=macro_f1(truth, predicted, len(labels)), by_label=results)
+
+
+def errors_by_token(writer: Writer, parts: Sequence[TextEpisodes]) -> tuple[Floats, Floats]:
+    """[row, token]: whether it is wrong teacher-forced, and whether any so far is, running free.
+
+    The second only grows, so answers that have ended cannot make a late token look safe.
+    """
+    attempts = _attempts(writer, parts, rollout=False)
+    forced = np.nan_to_num(_padded(attempts, writer.network.longest))
+    gone_wrong = np.maximum.accumulate(forced, axis=1)
+    gone_wrong[[not each.complete for each in attempts], -1] = 1
+    return forced, gone_wrong
+
+
+def describe_answers(writer: Writer, parts: Sequence[TextEpisodes]) -> Answers:
+    forced, free = (_attempts(writer, parts, rollout=mode) for mode in (False, True))
+    longest = max(len(each.wrong) for each in forced)
+    by_forced, by_free = _padded(forced, longest), _padded(free, longest)
+    units = np.concatenate([part.unit for part in parts])
+    exact = np.array([each.exact for each in forced[: len(parts[0])]])
+    shown = parts[0].take(
+        np.r_[np.flatnonzero(exact)[:_EXAMPLES], np.flatnonzero(~exact)[:_EXAMPLES]]
+    )
+    return Answers(
+        longest=writer.network.longest,
+        too_long=sum(not each.complete for each in forced),
+        teacher_forced=mean_interval(np.nanmean(by_forced, axis=1), units, non_negative=True),
+        free_running=mean_interval(np.nanmean(by_free, axis=1), units, non_negative=True),
+        by_token=[
+            TokenError(
+                token=k + 1,
+                answers=int(np.isfinite(by_forced[:, k]).sum()),
+                teacher_forced=np.nanmean(by_forced[:, k]),
+                free_running=np.nanmean(by_free[:, k]),
+            )
+            for k in range(longest)
+        ],
+        examples=[
+            Written(text=row.text, answer=row.label or "", written=written)
+            for row, (written, _) in zip(shown.rows, writer.write(shown), strict=True)
+        ],
+    )
+
+
+def _attempts(writer: Writer, parts: Sequence[TextEpisodes], *, rollout: bool) -> list[Attempt]:
+    return [each for part in parts for each in writer.attempts(part, rollout=rollout)]
+
+
+def _padded(attempts: Sequence[Attempt], width: int) -> Floats:
+    """[row, token] errors, with NaN after each answer's end."""
+    errors = np.full((len(attempts), width), np.nan)
+    for row, attempt in zip(errors, attempts, strict=True):
+        row[: len(attempt.wrong)] = attempt.wrong
+    return errors

@@ -1,0 +1,1 @@
+"""The audit's stages for labelled text, and the predictor that it freezes."""

@@ -1,0 +1,51 @@
+"""Writing a text audit into its run folder."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from iclgauge.data.tables import write_csv
+from iclgauge.measure.prompt_use import as_demonstration
+from iclgauge.pipeline import folder
+from iclgauge.pipeline.saving import save_effects
+from iclgauge.pipeline.step_table import save_steps
+from iclgauge.pipeline.text.audit import TextAudited
+from iclgauge.pipeline.text.predictor_files import save_predictor
+from iclgauge.pipeline.text.setup import TextSetup
+from iclgauge.records.frozen_prompt import ProbeRows
+
+_PROBES_KEPT = 64
+
+
+def save_text_audit(
+    run: Path, audited: TextAudited, setup: TextSetup, request: Mapping[str, Any]
+) -> None:
+    """`result.json` comes last, so a folder that has it is complete."""
+    result, fitted, marks = audited.result, audited.fitted, audited.judged.marks
+    resolved = {
+        "recipe": asdict(fitted.study.recipe) if fitted.study else None,
+        "limits": asdict(fitted.limits),
+        "weighting": result.reweighting.chosen,
+    }
+    folder.begin_writing(run, request, resolved, also=("transformers", "peft"))
+    tuned = fitted.study is not None or setup.study.start is not None
+    save_predictor(run, fitted.predictor, result.text.template, setup.limit, tuned)
+    probes = map(as_demonstration, audited.validation.rows[:_PROBES_KEPT])
+    folder.save_record(run / folder.PROBE_ROWS, ProbeRows(rows=list(probes)))
+
+    save_steps(run, result.horizon)
+    holdout = setup.splits.holdout
+    columns: dict[str, Any] = {
+        "unit": holdout.unit,
+        "place": holdout.label,
+        "text": [row.text for row in holdout.rows],
+        "label": [row.label for row in holdout.rows],
+    }
+    if marks.predicted is not None:
+        columns["predicted"] = [setup.network.prompter.labels[k] for k in marks.predicted]
+    losses = {"teacher_forced": marks.losses, "rollout": audited.judged.rollout}
+    write_csv(run / folder.EPISODES, columns | {"right": marks.right > 0} | losses)
+    write_csv(run / folder.UNITS, {"unit": holdout.unit, "error": 1 - marks.right} | losses)
+    save_effects(run, audited.retrained)
+    folder.save_record(run / folder.RESULT, result)

@@ -1,0 +1,1 @@
+"""The report and terminal summaries of audits on text."""

@@ -1,0 +1,34 @@
+"""Terminal summaries of an audit on text, and of its predictions."""
+
+from collections import Counter
+
+from rich.console import Console
+from rich.text import Text
+
+from iclgauge.records.frozen_prompt import TextPrediction
+from iclgauge.records.text_audit import TextAuditResult
+from iclgauge.reports.scores import tally
+from iclgauge.reports.terminal import print_answers
+from iclgauge.reports.text.answers import rate_bound, text_alerts, text_answers
+from iclgauge.reports.wording import confidence, count, printable
+
+
+def print_text_audit(result: TextAuditResult, console: Console) -> None:
+    print_answers(result, text_alerts(result), text_answers(result), console)
+
+
+def print_text_prediction(prediction: TextPrediction, console: Console) -> None:
+    rows = [row for row in prediction.rows if row.predicted is not None]
+    if rows[0].tokens is None:
+        labels = tally(Counter(row.predicted or "" for row in rows))
+        done = f"Labelled {count(len(rows), 'text')}: {labels}."
+    else:
+        beyond = sum(bool(row.beyond_safe_length) for row in rows)
+        done = f"Wrote {count(len(rows), 'answer')}; {beyond:,} ran past the certified length."
+    promise = (
+        f"On texts like the run's target, at most {rate_bound(prediction.error_upper)} are wrong "
+        f"on average (a {prediction.kind} at {confidence(prediction.delta)}). For other texts "
+        "nothing is promised."
+    )
+    for line in (done, promise):
+        console.print(Text(printable(line)))

@@ -1,0 +1,229 @@
+import json
+import shutil
+
+import numpy as np
+import peft
+import polars as pl
+import pytest
+import transformers
+from scipy.stats import beta
+
+import iclgauge
+import tiny_language as tiny
+from iclgauge import InputError
+from iclgauge.cli import main
+from iclgauge.data.text.episodes import TextEpisodes
+from iclgauge.data.text.rows import Row
+from iclgauge.models.language import LanguageModel
+from iclgauge.pipeline.text.mixes import Drawn, summarise_mixes
+from iclgauge.pipeline.text.predictor import Marks
+from toy_text import FAST, reviews, saved_model
+
+OLD, NEW = reviews("film", 80), reviews("food", 80, seed=1)
+HOSTILE = "=SUM(A1) <script>$x$ "
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return saved_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, model):
+    out = tmp_path_factory.mktemp("run")
+    old, new = (each.with_columns(text=HOSTILE + pl.col("text")) for each in (OLD, NEW))
+    options = {"steps": 40, "lr": 0.03, "twins": 2, "twin_steps": 3, "draws": 2, "mix": "1:0,0:1"}
+    iclgauge.audit(old, target=new, model=model, out=out, **FAST | options)
+    return out
+
+
+def record(run):
+    return json.loads((run / "result.json").read_text())
+
+
+def held_out(run):
+    table = pl.read_csv(run / "episodes.csv", schema_overrides={"label": pl.String})
+    return table.with_columns(pl.col("text").str.strip_prefix("'"))
+
+
+def test_the_certificate_is_the_exact_binomial_bound_for_what_predict_does(run):
+    result, holdout = record(run), held_out(run)
+    rows = iclgauge.predict(run, holdout["text"].to_list()).rows
+    assert [row.predicted for row in rows] == holdout["predicted"].to_list()
+    errors = int((holdout["predicted"] != holdout["label"]).sum())
+    assert result["certificate"]["risk_upper"] == pytest.approx(beta.ppf(0.95, errors + 1, 40 - errors))
+    assert result["risk"]["accuracy"]["mean"] == pytest.approx(1 - errors / 40)
+    assert set(result["baselines"]) == {
+        "zero_shot", "shuffled_labels", "majority", "bag_of_words", "untuned"
+    }  # fmt: skip
+    assert result["stability"]["beta_max"] > 0
+    assert result["influence"]["change"] == "replace"
+
+
+def test_plain_peft_and_prompt_json_give_the_same_probabilities(run, model):
+    prompt, text = json.loads((run / "prompt.json").read_text()), "a dull plot"
+    base = transformers.AutoModelForCausalLM.from_pretrained(model)
+    tuned = LanguageModel(peft.PeftModel.from_pretrained(base, run / "adapter"), tiny.tokenizer())
+    shown = "".join(f"Text: {d['text']}\nLabel: {d['label']}\n\n" for d in prompt["demonstrations"])
+    context = f"{shown}Text: {text}\nLabel:"
+    logs = np.array([tiny.slow_string_logprob(tuned, context, f" {k}") for k in prompt["labels"]])
+    shares = np.exp(prompt["scale"] * (logs - logs.max()) + prompt["offsets"])
+    (row,) = iclgauge.predict(run, [text]).rows
+    assert row.predicted == prompt["labels"][shares.argmax()]
+    assert row.probability == pytest.approx(shares.max() / shares.sum(), abs=1e-4)
+
+
+def test_no_row_depends_on_the_others_and_blanks_keep_their_place(run):
+    texts = ["the plot was good", "", "bad " * 400, "fine food"]
+    together = iclgauge.predict(run, texts).rows
+    assert [row.shortened for row in together] == [False, None, True, False]
+    (alone,) = iclgauge.predict(run, texts[3:]).rows
+    assert alone.probability == pytest.approx(together[3].probability, abs=1e-5)
+
+
+def test_no_demonstration_comes_from_the_holdout(run):
+    shown = {each["text"] for each in json.loads((run / "prompt.json").read_text())["demonstrations"]}
+    assert len(shown) == 2
+    assert not shown & set(held_out(run)["text"])
+
+
+def test_users_text_stays_text(run):
+    page = (run / "report.html").read_text()
+    assert "<script>" not in page
+    assert "&lt;script&gt;" in page
+    assert pl.read_csv(run / "episodes.csv")["text"].str.starts_with("'=").all()
+
+
+def test_the_commands_read_a_text_run(run, tmp_path, capsys):
+    NEW.write_csv(tmp_path / "new.csv")
+    page = (run / "report.html").read_bytes()
+    assert main(["report", str(run)]) == 0
+    assert (run / "report.html").read_bytes() == page
+    assert main(["predict", str(run), str(tmp_path / "new.csv"), "--out", str(tmp_path / "o.csv")]) == 0
+    assert pl.read_csv(tmp_path / "o.csv")["text"].equals(NEW["text"])
+    assert main(["bounds", str(run)]) == 2
+    assert "Error rate at most" in capsys.readouterr().out
+    assert iclgauge.probe(run, episodes=1).smoothness > 0
+
+
+def test_other_weights_do_not_inherit_the_certificate(run, tmp_path):
+    other = saved_model(tmp_path / "other", "llama")
+    with pytest.raises(InputError, match="not those"):
+        iclgauge.predict(run, ["a"], model=other)
+    copy = shutil.copytree(run, tmp_path / "copy")
+    weights = copy / "adapter" / "adapter_model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-1] + b"\x01")
+    with pytest.raises(InputError, match="changed since"):
+        iclgauge.predict(copy, ["a"])
+
+
+def test_init_starts_from_a_runs_adapter(run, tmp_path):
+    iclgauge.audit(OLD, target=NEW, label="label", init=run, out=tmp_path, **FAST | {"steps": 0})
+    name = "adapter/adapter_model.safetensors"
+    assert (tmp_path / name).read_bytes() == (run / name).read_bytes()
+
+
+def test_holdout_labels_change_no_weight_and_no_choice(model, tmp_path):
+    options = FAST | {"model": model, "effort": "standard", "lr": 0.03}
+    first = iclgauge.audit(OLD, target=NEW, out=tmp_path / "a", **options)
+    held = pl.col("text").is_in(held_out(tmp_path / "a")["text"].to_list())
+    flipped = pl.col("label").replace({"positive": "negative", "negative": "positive"})
+    changed = NEW.with_columns(label=pl.when(held).then(flipped).otherwise("label"))
+    second = iclgauge.audit(OLD, target=changed, out=tmp_path / "b", **options)
+    assert set(first.reweighting.candidates) == {"uniform", "eq5", "pooled"}
+    assert (tmp_path / "a/prompt.json").read_text() == (tmp_path / "b/prompt.json").read_text()
+    assert (first.advice, first.text.study) == (second.advice, second.text.study)
+    assert first.horizon.tolerance == second.horizon.tolerance
+    assert first.risk.accuracy.mean == pytest.approx(1 - second.risk.accuracy.mean)
+
+
+def test_fine_tuning_that_hurts_is_shown_and_not_certified(model, tmp_path):
+    # Learning the source's one answer makes the target's less likely.
+    old, new = OLD.with_columns(label=pl.lit("bad")), NEW.with_columns(label=pl.lit("zq"))
+    options = {"steps": 12, "lr": 0.1, "tuning": "full", "reweight": "off", "completion": "label"}
+    result = iclgauge.audit(old, target=new, model=model, out=tmp_path, **FAST | options)
+    tuning = result.text.fine_tuning
+    assert tuning.loss_after.mean > tuning.loss_before.mean
+    assert not tuning.kept
+    assert "fine_tuned" in result.baselines
+    assert json.loads((tmp_path / "prompt.json").read_text())["files"] == {}
+    assert "Use the model as it came" in " ".join(result.advice)
+
+
+def test_written_answers_are_those_that_were_certified(model, tmp_path):
+    old, new = (each.with_columns(pl.col("label") + " film") for each in (OLD, NEW))
+    options = {"steps": 60, "lr": 0.02, "tuning": "full", "completion": "label", "tolerance": 0.5}
+    result = iclgauge.audit(old, target=new, model=model, out=tmp_path, **FAST | options)
+    holdout = held_out(tmp_path)
+    tokens = tiny.tokenizer()
+    rows = iclgauge.predict(tmp_path, holdout["text"].to_list()).rows
+    expected = [tokens.decode(tokens(f" {label}\n\n")["input_ids"]) for label in holdout["label"]]
+    right = [row.predicted == text.strip() for row, text in zip(rows, expected, strict=True)]
+    assert right == holdout["right"].to_list()
+    assert any(right)
+    gone_wrong = [step.rollout for step in result.horizon.steps]
+    assert gone_wrong == sorted(gone_wrong)
+    assert gone_wrong[-1] == pytest.approx(1 - np.mean(right))
+    assert transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "model") is not None
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"selection": "nearest", "calibration": "contextual", "steps": 0},
+        {"scoring": "channel", "optimizer": "sgd", "calibration": "none"},
+        {"shots": 0, "split": "0/50/50"},
+    ],
+)
+def test_predict_repeats_the_holdout_for_every_kind_of_prompt(model, tmp_path, options):
+    iclgauge.audit(OLD, target=NEW, model=model, out=tmp_path, **FAST | options)
+    holdout = held_out(tmp_path)
+    rows = iclgauge.predict(tmp_path, holdout["text"].to_list()).rows
+    right = [row.predicted == label for row, label in zip(rows, holdout["label"], strict=True)]
+    shares = np.where(right, 0, 1) + np.where(right, 1, -1) * [row.probability for row in rows]
+    assert shares == pytest.approx(np.exp(-holdout["teacher_forced"].to_numpy()), abs=1e-4)
+
+
+def test_long_rows_are_counted_and_stay_in_the_certificate(model):
+    long = NEW.with_columns(pl.col("text") + " plot" * 3000)
+    options = FAST | {"steps": 0, "shots": 10, "mix": "1:1", "max_tokens": 100}
+    result = iclgauge.audit(OLD, target=long[:24], model=model, **options)
+    use = result.text.prompts
+    assert use.rows_shortened == use.rows_with_dropped_shots == result.certificate.units == 12
+    (mix,) = result.text.study.mixes
+    assert (mix.source, mix.target, mix.target_used) == (5, 5, 0)
+    assert 0 < mix.source_used < 5
+
+
+def test_mixes_that_do_not_differ_rarely_get_a_clear_winner():
+    rng, rows = np.random.default_rng(0), TextEpisodes.of([Row(str(k)) for k in range(60)])
+
+    def clear():
+        shared = rng.exponential(size=60)
+
+        def marks():
+            return Marks(shared * rng.gamma(8, 1 / 8, 60) * rng.gamma(50, 1 / 50), np.ones(60))
+
+        mixes = [Drawn(7 - k, k, [], [marks() for _ in range(3)]) for k in range(8)]
+        return summarise_mixes(mixes, {}, rows, []).clear
+
+    assert np.mean([clear() for _ in range(100)]) <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"width": 8}, "--width is for series"),
+        ({"horizon": 3}, "one step"),
+        ({"cap": 2}, "cap is 1"),
+        ({"tolerance": 5}, "below 1"),
+        ({"screen": "remove"}, "--screen replace"),
+        ({"shots": 500}, "--shots 63"),
+        ({"mix": "half"}, "ratios"),
+        ({"completion": "label", "label": "label"}, "--label is for labels"),
+        ({"learner": len}, "name a --model"),
+    ],
+)
+def test_bad_options_are_refused_before_any_model_loads(options, words):
+    with pytest.raises(InputError, match=words):
+        iclgauge.audit(OLD, target=NEW, model="./absent", **options)
