@@ -72,6 +72,8 @@ def test_says_when_there_is_no_overlap(method):
     assert "no overlap" in result.warnings[0]
     assert result.effective_size >= 149.9
     assert result.weights.mean() == pytest.approx(1)
+    (X, y), (X_new, y_new) = curve(rng, 300), curve(rng, 100, 50)
+    assert sample_weights(X, y, X_new, y_new, method=method).weights.min() >= 0.05 - 1e-12
 
 
 @pytest.mark.parametrize("method", METHODS)

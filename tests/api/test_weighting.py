@@ -177,3 +177,17 @@ def test_a_tasks_groups():
     )
     weight = dict(zip(result.keys["group"], result.weights, strict=True))
     assert weight["mean 0.2"] > 1.5 > 0.5 > weight["mean 1"]
+
+
+def test_categories_match_whatever_their_case_and_dates_are_numbers():
+    shouted = NEW.with_columns(pl.col("plan").str.to_uppercase())
+    clean, untidy = (
+        iclgauge.weights(OLD, target=new, features="age,plan,day") for new in (NEW, shouted)
+    )
+    np.testing.assert_array_equal(untidy.weights, clean.weights)
+    assert untidy.shift.overlap > 0.3
+
+
+def test_several_sources_pool(pool):
+    parts = pool.partition_by("kind")
+    np.testing.assert_array_equal(weigh_series(parts).weights, weigh_series(pool).weights)

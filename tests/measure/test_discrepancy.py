@@ -130,3 +130,14 @@ def test_bad_input_is_named():
         supremum_discrepancy(good, good, np.zeros(5))
     with pytest.raises(InputError, match="target_units"):
         shift_test(good, good, np.arange(5), np.arange(4), seed=0)
+
+
+def test_very_many_units_are_sampled_whole(monkeypatch):
+    monkeypatch.setattr(discrepancy, "_MOST_UNITS", 60)
+    rng = np.random.default_rng(8)
+    source, target = draw(rng, 600), draw(rng, 40, mean=1)
+    units = np.arange(600) // 3
+    kept, names = discrepancy._sampled(source, units, "units", rng)
+    assert (len(kept), set(np.unique(names, return_counts=True)[1])) == (180, {3})
+    test = shift_test(source, target, units, 600 + np.arange(40), seed=0, permutations=39)
+    assert (test.source_units, test.target_units, test.p_value) == (60, 40, 0.025)

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from iclgauge import progress
 from iclgauge.api.sample_weights import sample_weights
 from iclgauge.arrays import Floats, Ints, Names
 from iclgauge.data.tables import Table, read_table
-from iclgauge.data.tables.cells import counted, listed
+from iclgauge.data.tables.cells import counted, listed, lookalike_notes, plain_labels
+from iclgauge.data.tables.limits import check_shape
 from iclgauge.errors import InputError
 from iclgauge.records.weights import KeyedWeights
 from iclgauge.settings.weights import WeightsSettings
@@ -38,6 +40,7 @@ class WeightedTable:
             column = table.find(wanted, f"--{tie}")
             self._ties = _labels(table, column)
             self.keys[column] = self._ties.tolist()
+            self._notes += lookalike_notes(table.text(column).unique().sort(), column)
 
     def solve(self) -> KeyedWeights:
         settings, source = self._settings, self._source
@@ -83,17 +86,19 @@ class WeightedTable:
         """[row of any table, 1] numbers, or one indicator for each category."""
         found = self._columns(wanted, option)
         column = found[0][1]
-        if self._source.kind(column) != "text":
-            return np.concatenate([_numbers(*each) for each in found])[:, None]
-        labels = np.concatenate([_labels(*each) for each in found])
-        categories = np.unique(labels)
+        if (kind := self._source.kind(column)) != "text":
+            read = _times if kind == "time" else _numbers
+            return np.concatenate([read(*each) for each in found])[:, None]
+        labels = plain_labels(pl.concat([_filled(*each) for each in found]))
+        categories = labels.unique().sort().to_list()
         if len(categories) > _MOST_CATEGORIES:
             raise InputError(
                 f"{option}: {column!r} holds {len(categories):,} different texts; the limit is "
                 f"{_MOST_CATEGORIES}. Leave it out, or encode it as numbers."
             )
-        self._notes.append(f"{column!r} is read as categories: {listed(categories.tolist())}.")
-        return np.asarray(labels[:, None] == categories, dtype=float)
+        check_shape(len(labels), len(categories), f"{column!r}, as categories,")
+        self._notes.append(f"{column!r} is read as categories: {listed(categories)}.")
+        return np.column_stack([(labels == each).to_numpy() for each in categories]).astype(float)
 
     def _responses(self) -> tuple[Floats, Floats | None]:
         """Without the target's responses the source's only set the discrepancy's units."""
@@ -120,9 +125,13 @@ def _numbers(table: Table, column: str) -> Floats:
 
 
 def _labels(table: Table, column: str) -> Names:
+    return np.array(_filled(table, column).to_list())
+
+
+def _filled(table: Table, column: str) -> pl.Series:
     cells = table.text(column)
     _require(table, column, cells.is_null().arg_true().to_numpy(), "value")
-    return np.array(cells.to_list())
+    return cells
 
 
 def _identifiers(table: Table, column: str) -> Names:

@@ -36,27 +36,31 @@ def weights(
         options: The command's other options, such as `features="age,income", id="customer"`.
     """
     settings = WeightsSettings.checked(options)
-    several = isinstance(target, list | tuple) and all(
-        isinstance(each, str | os.PathLike) or hasattr(each, "columns") for each in target
-    )
-    targets = [] if target is None else list(target) if several else [target]
+    sources, targets = _listed(source), _listed(target)
     if settings.features is None:
         # Only series need torch.
         from iclgauge.pipeline.series_weights import WeightedSeries
 
-        job: WeightedSeries | WeightedTable = WeightedSeries(source, targets, settings)
+        job: WeightedSeries | WeightedTable = WeightedSeries(sources, targets, settings)
     else:
         job = WeightedTable(source, targets, settings)
     if _COLUMN in job.keys:
         raise InputError(f"The weights' own column is {_COLUMN!r}. Rename yours.")
     if out is not None:
-        _check_not_an_input(Path(out), [source, *targets])
+        _check_not_an_input(Path(out), [*sources, *targets])
         if not overwrite:
             check_replaceable(Path(out), header=",".join([*job.keys, _COLUMN]))
     result = job.solve()
     if out is not None:
         write_csv(out, {**result.keys, _COLUMN: result.weights})
     return result
+
+
+def _listed(given: Any) -> list[Any]:
+    several = isinstance(given, list | tuple) and all(
+        isinstance(each, str | os.PathLike) or hasattr(each, "columns") for each in given
+    )
+    return [] if given is None else list(given) if several else [given]
 
 
 def _check_not_an_input(out: Path, inputs: list[Any]) -> None:

@@ -26,6 +26,7 @@ from iclgauge.theory.trust_region import Maximum, maximise_quadratic
 
 SIGNIFICANCE = 0.05
 
+_MOST_UNITS = 20_000  # a side; the permutations' time and memory grow with them
 _UNITS_AT_ONCE = 512
 _TAMED_FROM = 0.9  # the quantile of size above which an episode is shrunk, in the test
 
@@ -75,10 +76,12 @@ def shift_test(
     """
     if permutations < 1:
         raise InputError(f"permutations is {permutations}. Give 1 or more; the default is 499.")
+    rng = np.random.default_rng(seed)
+    source, source_units = _sampled(source, source_units, "source_units", rng)
+    target, target_units = _sampled(target, target_units, "target_units", rng)
     source_codes = codes_of(source_units, len(source), "source_units")
     target_codes = codes_of(target_units, len(target), "target_units")
     n, m = int(source_codes.max()) + 1, int(target_codes.max()) + 1
-    rng = np.random.default_rng(seed)
     ours = _thinned(source_codes, np.bincount(target_codes), rng)
     theirs = _thinned(target_codes, np.bincount(source_codes), rng)
     codes = np.concatenate([source_codes[ours], n + target_codes[theirs]])
@@ -115,6 +118,17 @@ def shift_test(
         overlap=overlap,
         warnings=_design_warnings(n, m, permutations) + overlap_warnings(overlap),
     )
+
+
+def _sampled(
+    inputs: HeadInputs, units: Names | Ints, name: str, rng: np.random.Generator
+) -> tuple[HeadInputs, Names | Ints]:
+    """All the units or, of very many, a random choice."""
+    codes = codes_of(units, len(inputs), name)
+    if (count := int(codes.max()) + 1) <= _MOST_UNITS:
+        return inputs, units
+    kept = np.flatnonzero(rng.permutation(count)[codes] < _MOST_UNITS)
+    return inputs.take(kept), units[kept]
 
 
 def _thinned(codes: Ints, other_sizes: Ints, rng: np.random.Generator) -> Ints:

@@ -11,6 +11,7 @@ from iclgauge import progress
 from iclgauge.arrays import Names
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.series.calendar import written
+from iclgauge.data.series.limits import check_values
 from iclgauge.data.series.panel import Panel
 from iclgauge.data.series.plans import Sides
 from iclgauge.data.series.scaling import scaled_episodes
@@ -37,10 +38,13 @@ _MOST_WINDOWS = 500_000
 class WeightedSeries:
     """Reads and checks the series, so that `keys` is known before `solve` does the work."""
 
-    def __init__(self, source: Any, targets: Sequence[Any], settings: WeightsSettings) -> None:
+    def __init__(
+        self, sources: Sequence[Any], targets: Sequence[Any], settings: WeightsSettings
+    ) -> None:
         self._settings = settings
         steps = settings.budget.steps if settings.steps is None else settings.steps
-        inputs = load_inputs(source, targets[0] if len(targets) == 1 else targets, settings, steps)
+        source, target = (side[0] if len(side) == 1 else side for side in (sources, targets))
+        inputs = load_inputs(source, target, settings, steps)
         self._splits, summary = inputs.splits, inputs.splits.summary
         self._study = set_up(self._splits, settings, steps).study
         self._by_series = inputs.task is None and settings.weight_by != "episode"
@@ -61,7 +65,7 @@ class WeightedSeries:
         if settings.weight_by == "group" and settings.group is None:
             raise InputError("--weight-by group needs --group COL.")
 
-        panel = read_panel([source], targets, settings)[0]
+        panel = read_panel(sources, targets, settings)[0]
         self._episodes = episodes = _source_windows(panel, summary, every=not self._by_series)
         names = panel.names[np.unique(panel.series[~panel.flagged])]
         self._unserved = np.setdiff1d(names, episodes.group).tolist()
@@ -73,6 +77,8 @@ class WeightedSeries:
             return
         self.keys, self._ties = {"series": names.tolist()}, episodes.group
         if settings.group is not None:
+            if len(sources) > 1:
+                raise InputError("--group reads one source. Join the files into one.")
             groups = _groups_of(names, source, summary, settings)
             self.keys["group"] = groups.tolist()
             self._ties = groups[np.searchsorted(names, episodes.group)]
@@ -132,6 +138,7 @@ def _source_windows(panel: Panel, summary: DataSummary, *, every: bool) -> Numer
     stride = 1 if every else coprime(-(-total // _WINDOWS_FOR_SERIES), summary.period)
     ends = zip(spans.first + spans.to_row, spans.last + spans.to_row, strict=True)
     rows = np.concatenate([np.arange(last, first - 1, -stride)[::-1] for first, last in ends])
+    check_values(len(rows), sum(window), panel.values.shape[1])
     names = panel.names[panel.series[rows]]
     return scaled_episodes(panel, rows, *window, unit=names, label=written(panel.times[rows]))
 
@@ -145,7 +152,9 @@ def _groups_of(names: Names, source: Any, summary: DataSummary, settings: Weight
     column = table.find(settings.group or "", "--group")
     if column in layout.values:
         raise InputError(f"--group {column!r} was read as values. Name those with --values.")
-    rows = pl.DataFrame({"series": table.text(layout.series), "group": table.text(column)})
+    spelt, codes = table.coded(layout.series)
+    series = spelt.extend_constant(None, 1).gather(codes)  # A blank's code of -1 is the last.
+    rows = pl.DataFrame({"series": series, "group": table.text(column)})
     found = dict(rows.drop_nulls().group_by("series").agg(pl.col("group").unique().sort()).rows())
     for name in names.tolist():
         if len(groups := found.get(name, [])) != 1:

@@ -34,6 +34,8 @@ def print_weights(result: KeyedWeights, console: Console) -> None:
             f"{number(result.discrepancy_before)} before and {number(result.discrepancy_after)} "
             "after, on the samples that were fitted"
         )
+        if zeros := int((result.weights == 0).sum()):
+            lines["Weight 0"] = f"{zeros:,} of {total}, which training will ignore"
         if result.duality_gap is not None:
             lines["Duality gap"] = percent(result.duality_gap)
         order = np.argsort(result.weights, kind="stable")

@@ -1,10 +1,12 @@
 """Weights for use in another trainer, where no validation can tell whether they helped."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from iclgauge.measure.discrepancy import SIGNIFICANCE, supremum_discrepancy
+from iclgauge.measure.domain_classifier import NO_OVERLAP
 from iclgauge.measure.heads import HeadBall
 from iclgauge.records.reweighting import ShiftTest
 from iclgauge.records.weights import Weights
@@ -13,6 +15,8 @@ from iclgauge.reweight.rivals import Classifier, Recency, Uniform
 from iclgauge.reweight.weighting import Shift, Weighter
 
 Method = Literal["eq5", "classifier", "recency"]
+
+_FLOOR_WITHOUT_OVERLAP = 0.05
 
 
 def weigh(
@@ -32,6 +36,10 @@ def weigh(
     fitted = shifted or force
     weighting = (weighters[method] if fitted else Uniform())(shift)
     source, target = shift.source, shift.target
+    if test.overlap < NO_OVERLAP:
+        # Such weights are an extrapolation, which is no ground for dropping a row.
+        floor = _FLOOR_WITHOUT_OVERLAP
+        weighting = replace(weighting, q=(1 - floor) * weighting.q + floor / len(source))
     ball = HeadBall.between(source, target, reach=reach)
     return Weights(
         method=method if fitted else "uniform",
