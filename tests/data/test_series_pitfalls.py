@@ -97,6 +97,11 @@ def test_codes_spell_the_same_text(cells):
     assert names.to_list() == sorted(set(table.text("x").drop_nulls()))
 
 
+def test_names_that_differ_only_in_spacing_are_one():
+    names, codes = read_table(pl.DataFrame({"x": ["a b", "a\u00a0b", "a  b", "c  d"]})).coded("x")
+    assert (names.to_list(), codes.tolist()) == (["a b", "c  d"], [0, 0, 0, 1])
+
+
 @pytest.mark.parametrize("padded", [" 1", "1\u00a0", ""])
 def test_a_long_table_reads_as_a_short_one(padded):
     days = np.resize(DAYS.to_numpy(dtype=str), 120_000)

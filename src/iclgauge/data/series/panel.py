@@ -95,8 +95,10 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
         )
     steps = _whole_steps(counts, same)
     values = np.concatenate([file.values for file in files])[order]
-    keep = ~np.isnan(values).any(axis=1)
-    series, steps = series[keep], steps[keep]
+    flagged = np.concatenate(flags)[order]
+    if not (keep := np.asarray(~np.isnan(values).any(axis=1))).all():
+        series, steps, times = series[keep], steps[keep], times[keep]
+        values, flagged = values[keep], flagged[keep]
     if dated:
         notes.append(f"One step is {calendar.step}.")
     else:
@@ -118,9 +120,9 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
         names=names,
         series=series,
         steps=steps,
-        times=times[keep],
-        values=values[keep],
-        flagged=np.concatenate(flags)[order][keep],
+        times=times,
+        values=values,
+        flagged=flagged,
         calendar=calendar,
         dated=dated,
         notes=notes,

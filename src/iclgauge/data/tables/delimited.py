@@ -64,10 +64,12 @@ def read_delimited(data: bytes, name: str, suffix: str, settings: ReadSettings) 
 
 def _positions(data: bytes, byte: int) -> Ints:
     text = np.frombuffer(data, np.uint8)
-    starts = range(0, len(text), _BYTES_AT_ONCE)
-    return np.concatenate(
-        [s + np.flatnonzero(text[s : s + _BYTES_AT_ONCE] == byte) for s in starts]
+    narrow = np.int32 if len(text) < 2**31 else np.int64
+    parts = (
+        (start + np.flatnonzero(text[start : start + _BYTES_AT_ONCE] == byte)).astype(narrow)
+        for start in range(0, len(text), _BYTES_AT_ONCE)
     )
+    return np.concatenate(list(parts))
 
 
 def _settle_quotes(data: bytes, separator: str) -> tuple[bytes, bool, list[str]]:

@@ -12,6 +12,7 @@ from iclgauge.errors import InputError
 CURRENCY = r"(?:US|R|A|C)?\p{Sc}|USD|EUR|GBP|CHF|JPY"
 SPACERS = r"[\s'\u2019]"
 MARK_NAMES = {".": "point", ",": "comma"}
+_ROWS_AT_ONCE = 100_000
 
 
 def _pattern(decimal: str, thousands: str) -> str:
@@ -26,6 +27,8 @@ PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 def _bare(cells: pl.Series) -> pl.Series:
     """Without currency and per cent signs, and with any minus in front."""
+    if not cells.str.contains(r"[^0-9.,+-]|-$").any():  # Nothing to remove, so spare the copies.
+        return cells
     return (
         cells.str.replace(r"[\u2212\u2013]", "-")
         .str.replace(rf"\s*(?:{CURRENCY}|%$)\s*", "")
@@ -91,8 +94,10 @@ def to_numbers(
             f"{locate(index)}: {shown(cells[index])} is not a number{rule}. "
             "Correct it, or leave the cell blank."
         )
-    digits = bare.str.replace_all(rf"[^0-9eE+\-{mark}]", "").str.replace(",", ".", literal=True)
-    values = finite(digits.cast(pl.Float64, strict=False))
+    digits = pl.first().str.replace_all(rf"[^0-9eE+\-{mark}]", "")
+    number = digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    parts = (part.select(number) for part in bare.to_frame().iter_slices(_ROWS_AT_ONCE))
+    values = finite(pl.concat(parts).to_series())
     values[~valid.to_numpy()] = np.nan
     percent = cells.str.contains(r"%\)?$").fill_null(False).to_numpy()
     values[percent] /= 100
@@ -100,7 +105,13 @@ def to_numbers(
     notes = ["Numbers were read with a decimal comma."] if mark == "," else []
     if percent.any():
         notes.append("Percentages were read as fractions: 5% is 0.05.")
-    signs = cells.filter(valid).str.extract(f"({CURRENCY})").drop_nulls().unique().sort()
+    signs = (
+        cells.filter(valid & cells.str.contains(CURRENCY))
+        .str.extract(f"({CURRENCY})")
+        .drop_nulls()
+        .unique()
+        .sort()
+    )
     if len(signs):
         notes.append(f"Currency signs were ignored, with no conversion: {' '.join(signs)}.")
     return values, notes

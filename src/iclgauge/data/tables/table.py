@@ -97,11 +97,12 @@ class Table:
         return self._written(column).str.normalize("NFC")
 
     def coded(self, column: str) -> Coded:
-        """`text` as codes. Only the distinct cells are sorted, so long columns take linear time."""
+        """`text` as codes, where texts that differ only in their kind of spacing are one."""
         if column not in self._coded:
             cells = self._plain(column)
             distinct = cells.drop_nulls().unique()
-            texts = _as_text(distinct).str.normalize("NFC")
+            # Only the distinct cells are worked on, which keeps a long column quick.
+            texts = _spaced_alike(_as_text(distinct).str.normalize("NFC"))
             places = (texts.rank("dense").cast(pl.Int64) - 1).fill_null(-1)
             codes = cells.replace_strict(distinct, places, default=-1, return_dtype=pl.Int64)
             self._coded[column] = Coded(texts.drop_nulls().unique().sort(), codes.to_numpy())
@@ -182,6 +183,12 @@ def _as_text(cells: pl.Series) -> pl.Series:
         # One blank is enough to turn a frame's whole-number labels into floats.
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return cells.cast(pl.String)
+
+
+def _spaced_alike(texts: pl.Series) -> pl.Series:
+    """Single spaces for the texts that come in several spacings; the rest stay as written."""
+    single = texts.str.replace_all(r"\s+", " ")
+    return single.zip_with(single.is_duplicated(), texts)
 
 
 def _distinct(headers: list[str]) -> list[str]:
