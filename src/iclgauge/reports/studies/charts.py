@@ -19,6 +19,7 @@ _COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", INK)
 _MARKERS = "os^Dv"
 _DASHES = ("--", ":", "-.")
 _LOG_SPAN = 50
+_LETTERS_ACROSS = 45
 _FOOTNOTE = "Estimates: means over seeds, with 95% intervals where there is more than one seed."
 
 
@@ -112,7 +113,8 @@ def _x_axis(axes: Axes, panel: Panel, curves: list[Curve]) -> dict[float | str, 
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
     spread = np.log(numbers) if logarithmic else np.array(numbers)
-    if len(numbers) == 1 or np.diff(spread).min() >= np.ptp(spread) / 12:
+    widest = max(len(number(x)) for x in numbers) + 2
+    if len(numbers) == 1 or np.diff(spread).min() >= np.ptp(spread) * widest / _LETTERS_ACROSS:
         axes.set_xticks(numbers)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
     return {x: x for x in numbers}
@@ -129,7 +131,9 @@ def _y_axis(axes: Axes, panel: Panel, curves: list[Curve]) -> tuple[float, float
     logarithmic = means.min() > 0 and (panel.log_y or means.max() > span * means.min())
     if logarithmic:
         means, ends = np.log10(means), np.log10(ends[ends > 0])
-    reach = np.ptp(means) or abs(means[0]) or 1.0
+    # Without the usual interval in view, a flat curve's noise would fill the panel.
+    usual = np.median(np.abs(ends - np.median(means))) if len(ends) else 0.0
+    reach = max(np.ptp(means), 3 * usual) or abs(means[0]) or 1.0
     shown = np.append(means, ends.clip(means.min() - reach / 2, means.max() + reach / 2))
     margin = 0.06 * (np.ptp(shown) or reach)
     low, high = shown.min() - margin, shown.max() + 2 * margin

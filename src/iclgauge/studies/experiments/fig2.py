@@ -15,19 +15,15 @@ _UNSHIFTED = [*base.TWO_SIGNS, "target_weights=1,1"]
 
 
 def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
-    scale = settings.scale
+    scale, seeds = settings.scale, base.seeds(settings)
     for axis, samples, horizon in scaling.grid():
         labels = {"axis": axis, "samples": samples, "horizon": horizon}
-        # At the paper's size, the long prompts are most of the cost.
-        usual = 2 if scale == "paper" and axis == "horizon" else None
         options = base.algorithm_1(scale, samples) | {"horizon": horizon}
-        yield from base.points(
-            "task:recurrence", options, {"task": PAPER, **labels}, base.seeds(settings, usual)
-        )
+        yield from base.points("task:recurrence", options, {"task": PAPER, **labels}, seeds)
         options = base.learning_recipe(scale, samples)
         options |= {"horizon": horizon, "task_option": _UNSHIFTED}
         yield from base.points(
-            "task:signed-recurrence", options, {"task": LEARNED, **labels}, base.seeds(settings)
+            "task:signed-recurrence", options, {"task": LEARNED, **labels}, seeds
         )
 
 

@@ -41,6 +41,7 @@ def _claims(table: pl.DataFrame) -> Iterator[Claim]:
         "Gap at step 200 minus gap at step 0, averaged over horizons",
         estimate(lambda *each: np.mean([gap[-1] for gap in each]), *gaps),
         above=0,
+        remark=f"The gap itself ends at {estimate(np.mean, trace(table, 'gap', 'horizon'))}.",
     )
     yield Claim(
         "It grows more at longer horizons",

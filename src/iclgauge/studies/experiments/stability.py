@@ -110,10 +110,17 @@ def _claims(table: pl.DataFrame) -> Iterator[Claim]:
     )
 
 
+def _title(table: pl.DataFrame, axis: str) -> str:
+    printed = {"samples": "-1", _BRIEF: "-0.5", "batch_size": "1", "steps": "above 0"}
+    beside = f"; bound {printed[axis]}" if axis in printed else ""
+    found = _exponent(table, axis).interval
+    return f"exponent {found.mean:.2f}{beside}" if found else ""
+
+
 def _chart(table: pl.DataFrame) -> Chart:
     panels = [
         Panel(
-            title=f"exponent {_exponent(table, axis)}" if powered else "",
+            title=_title(table, axis) if powered else "",
             x_label=axis.replace("_", " "),
             y_label="mean beta",
             curves=[_beta(table, axis).curve("model")],

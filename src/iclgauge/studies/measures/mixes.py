@@ -64,7 +64,7 @@ def measure_mixes(
     learner, truth = network.trained(theta), network.truth(queries)
 
     draws = [_nested_prompts(train, verse[m:], rng) for _ in range(_DRAWS)]
-    found = {mix: np.empty((len(queries), len(_LABELS))) for mix in MIXES}
+    found: dict[str, Floats] = {mix: np.empty((len(queries), len(_LABELS))) for mix in MIXES}
     for start, prompts in enumerate(draws):
         episodes = TextEpisodes.of(queries[start::_DRAWS])
         for mix, shown in zip(MIXES, prompts, strict=True):
