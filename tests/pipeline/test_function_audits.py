@@ -153,8 +153,10 @@ def test_the_example_tasks_run(capsys):
     ]
 
 
-def test_the_example_model_learns():
+def test_the_example_model_learns(tmp_path):
     example = runpy.run_path(str(ROOT / "examples" / "own_model.py"))
-    result = example["main"](steps=80, twins=2, twin_steps=6, target_samples=400, reweight="off")
+    small = {"steps": 80, "twins": 2, "twin_steps": 6, "target_samples": 400, "reweight": "off"}
+    result = example["main"](out=tmp_path, **small)
+    assert iclgauge.probe(tmp_path, learner=example["FastWeights"](5), episodes=1).gradient_norm
     assert result.baselines["zero"].target_gain.surely_positive
     assert result.stability.beta_max > 0

@@ -24,7 +24,7 @@ from iclgauge.training.hardware import find_device
 
 
 def save_arrays(path: Path, arrays: dict[str, Floats]) -> None:
-    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     write_atomically(path, safetensors.numpy.save(contiguous))
 
 
