@@ -5,10 +5,13 @@ from pathlib import Path
 
 from iclgauge.errors import InputError
 
+PARTIAL_FILES = ".*.iclgauge-partial"
+"""What a killed process can leave."""
+
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Write `content` (text as UTF-8) beside `path`, then move it into place."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.iclgauge-partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -2,6 +2,7 @@ from collections import Counter
 
 import polars as pl
 import pytest
+from toy_text import reviews
 
 from iclgauge import InputError
 from iclgauge.data.text import Row
@@ -9,7 +10,6 @@ from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.data.text.mixing import mixed
 from iclgauge.data.text.splitting import text_splits
 from iclgauge.settings.audit import AuditSettings
-from toy_text import reviews
 
 PARTS = ("train", "spare", "source_holdout", "adapt", "validation", "holdout")
 OLD = [Row(f"film {k}", "ab"[k % 2], "old") for k in range(40)]
@@ -27,7 +27,9 @@ def texts(splits):
 def test_no_text_is_in_two_splits_and_every_row_is_accounted_for():
     old, new = reviews("film", 60), reviews("food", 40)
     shouted = new[:5].with_columns(pl.col("text").str.to_uppercase())
-    clash = new[5:6].with_columns(label=pl.lit("negative" if new[5, 1] == "positive" else "positive"))
+    clash = new[5:6].with_columns(
+        label=pl.lit("negative" if new[5, 1] == "positive" else "positive")
+    )
     splits = split(pl.concat([old, old[:3], shouted]), pl.concat([new, clash]))
     found = [text.lower() for part in texts(splits).values() for text in part]
     assert sorted(found) == sorted([*old["text"], *new["text"]])
@@ -94,3 +96,19 @@ def test_a_swapped_in_demonstration_is_never_the_query():
         assert after[0] == before[0]
         assert after[1] in NEW
         assert after[1] != query
+
+
+def test_a_label_in_another_case_is_the_same_label():
+    old, new = reviews("film", 60), reviews("food", 40)
+    messy = pl.concat([old[:50], old[50:].with_columns(pl.col("label").str.to_titlecase())])
+    found, clean = (
+        split(messy, new.with_columns(pl.col("label").str.to_uppercase())),
+        split(old, new),
+    )
+    assert all(getattr(found, part).rows == getattr(clean, part).rows for part in PARTS)
+    assert "Positive=positive" in " ".join(found.summary.notes)
+
+
+def test_rows_of_files_with_one_name_have_their_own_places():
+    splits = split(reviews("film", 60), reviews("food", 40))
+    assert len({place for part in PARTS for place in getattr(splits, part).label}) == 100

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+import tiny_language as tiny
 import torch
 from sklearn.linear_model import LogisticRegression
 
-import tiny_language as tiny
 from iclgauge.data.text import Row, Template
 from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.data.text.mixing import Demonstrations
@@ -167,7 +167,9 @@ def test_running_free_is_transformers_greedy_search(writer):
         network.requests(episodes), free, writer.write(episodes), strict=True
     ):
         tokens = greedy(writer, request, network.longest)
-        assert attempt.wrong.tolist() == [a != b for a, b in zip(tokens, request.answer, strict=False)]
+        assert attempt.wrong.tolist() == [
+            a != b for a, b in zip(tokens, request.answer, strict=False)
+        ]
         assert text == tiny.tokenizer().decode(tokens[:count]).strip()
         last = len(request.answer) - 1
         context = [*request.context_tokens, *tokens[:last]]
@@ -222,3 +224,14 @@ def test_bag_of_words_is_scikit_learns_logistic_regression():
     vectors = Similarity(texts).vectors(texts).toarray()
     theirs = LogisticRegression(C=2, tol=1e-8).fit(vectors, truth)
     assert np.exp(ours(texts)) == pytest.approx(theirs.predict_proba(vectors), abs=3e-3)
+
+
+def test_few_rows_for_many_labels_do_not_spoil_calibrated_scores():
+    rng = np.random.default_rng(0)
+    logs = torch.tensor(rng.normal(size=(5064, 77)) * 4).log_softmax(1).numpy()
+    truth = (logs + rng.gumbel(size=logs.shape)).argmax(axis=1)
+    fitted = Calibration.fitted(logs[:64], truth[:64])
+    before, after = (
+        (each.argmax(1) == truth[64:]).mean() for each in (logs[64:], fitted(logs[64:]))
+    )
+    assert after > before - 0.015

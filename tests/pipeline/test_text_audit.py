@@ -5,11 +5,12 @@ import numpy as np
 import peft
 import polars as pl
 import pytest
+import tiny_language as tiny
 import transformers
 from scipy.stats import beta
+from toy_text import FAST, reviews, saved_model
 
 import iclgauge
-import tiny_language as tiny
 from iclgauge import InputError
 from iclgauge.cli import main
 from iclgauge.data.text.episodes import TextEpisodes
@@ -17,7 +18,6 @@ from iclgauge.data.text.rows import Row
 from iclgauge.models.language import LanguageModel
 from iclgauge.pipeline.text.mixes import Drawn, summarise_mixes
 from iclgauge.pipeline.text.predictor import Marks
-from toy_text import FAST, reviews, saved_model
 
 OLD, NEW = reviews("film", 80), reviews("food", 80, seed=1)
 HOSTILE = "=SUM(A1) <script>$x$ "
@@ -51,7 +51,9 @@ def test_the_certificate_is_the_exact_binomial_bound_for_what_predict_does(run):
     rows = iclgauge.predict(run, holdout["text"].to_list()).rows
     assert [row.predicted for row in rows] == holdout["predicted"].to_list()
     errors = int((holdout["predicted"] != holdout["label"]).sum())
-    assert result["certificate"]["risk_upper"] == pytest.approx(beta.ppf(0.95, errors + 1, 40 - errors))
+    assert result["certificate"]["risk_upper"] == pytest.approx(
+        beta.ppf(0.95, errors + 1, 40 - errors)
+    )
     assert result["risk"]["accuracy"]["mean"] == pytest.approx(1 - errors / 40)
     assert set(result["baselines"]) == {
         "zero_shot", "shuffled_labels", "majority", "bag_of_words", "untuned"
@@ -82,7 +84,9 @@ def test_no_row_depends_on_the_others_and_blanks_keep_their_place(run):
 
 
 def test_no_demonstration_comes_from_the_holdout(run):
-    shown = {each["text"] for each in json.loads((run / "prompt.json").read_text())["demonstrations"]}
+    shown = {
+        each["text"] for each in json.loads((run / "prompt.json").read_text())["demonstrations"]
+    }
     assert len(shown) == 2
     assert not shown & set(held_out(run)["text"])
 
@@ -99,7 +103,10 @@ def test_the_commands_read_a_text_run(run, tmp_path, capsys):
     page = (run / "report.html").read_bytes()
     assert main(["report", str(run)]) == 0
     assert (run / "report.html").read_bytes() == page
-    assert main(["predict", str(run), str(tmp_path / "new.csv"), "--out", str(tmp_path / "o.csv")]) == 0
+    assert (
+        main(["predict", str(run), str(tmp_path / "new.csv"), "--out", str(tmp_path / "o.csv")])
+        == 0
+    )
     assert pl.read_csv(tmp_path / "o.csv")["text"].equals(NEW["text"])
     assert main(["bounds", str(run)]) == 2
     assert "Error rate at most" in capsys.readouterr().out
@@ -118,13 +125,15 @@ def test_other_weights_do_not_inherit_the_certificate(run, tmp_path):
 
 
 def test_init_starts_from_a_runs_adapter(run, tmp_path):
-    iclgauge.audit(OLD, target=NEW, label="label", init=run, out=tmp_path, **FAST | {"steps": 0})
+    options = FAST | {"steps": 0, "label": "label", "init": run}
+    result = iclgauge.audit(OLD, target=NEW, out=tmp_path, **options)
+    assert result.certificate.kind == "conditional"
     name = "adapter/adapter_model.safetensors"
     assert (tmp_path / name).read_bytes() == (run / name).read_bytes()
 
 
 def test_holdout_labels_change_no_weight_and_no_choice(model, tmp_path):
-    options = FAST | {"model": model, "effort": "standard", "lr": 0.03}
+    options = FAST | {"model": model, "effort": "standard", "lr": 0.03, "steps": 20}
     first = iclgauge.audit(OLD, target=NEW, out=tmp_path / "a", **options)
     held = pl.col("text").is_in(held_out(tmp_path / "a")["text"].to_list())
     flipped = pl.col("label").replace({"positive": "negative", "negative": "positive"})
@@ -133,6 +142,8 @@ def test_holdout_labels_change_no_weight_and_no_choice(model, tmp_path):
     assert set(first.reweighting.candidates) == {"uniform", "eq5", "pooled"}
     assert (tmp_path / "a/prompt.json").read_text() == (tmp_path / "b/prompt.json").read_text()
     assert (first.advice, first.text.study) == (second.advice, second.text.study)
+    before, after = (each.reweighting.candidates["uniform"].target.mean for each in (first, second))
+    assert after > before
     assert first.horizon.tolerance == second.horizon.tolerance
     assert first.risk.accuracy.mean == pytest.approx(1 - second.risk.accuracy.mean)
 
@@ -227,3 +238,40 @@ def test_mixes_that_do_not_differ_rarely_get_a_clear_winner():
 def test_bad_options_are_refused_before_any_model_loads(options, words):
     with pytest.raises(InputError, match=words):
         iclgauge.audit(OLD, target=NEW, model="./absent", **options)
+
+
+def test_stability_takes_text_too(model):
+    result = iclgauge.stability(OLD, model=model, **FAST | {"twins": 2, "screen": "off"})
+    assert (result.data.origin, result.stability.steps, result.stability.samples) == ("text", 4, 42)
+
+
+def test_an_edited_prompt_loses_its_certificate(run, tmp_path):
+    prompt = shutil.copytree(run, tmp_path / "copy") / "prompt.json"
+    prompt.write_text(prompt.read_text().replace("Label:", "Mood:"))
+    with pytest.raises(InputError, match="changed since it was certified"):
+        iclgauge.predict(prompt.parent, ["a"])
+
+
+def test_predict_reads_the_audited_column_and_uncovered_rows_are_flagged(model, tmp_path):
+    old, new = (
+        each.rename({"text": "subject"}).with_columns(comment=pl.lit("long " * 30))
+        for each in (OLD, NEW)
+    )
+    new = pl.concat([new, new[:10], new[10:20].with_columns(label=pl.lit("mixed"))])
+    options = FAST | {"steps": 0, "text": "subject", "drop_unmapped": True, "model": model}
+    result = iclgauge.audit(old, target=new, out=tmp_path, **options)
+    assert dict(result.text.coverage) == {"rows": 100, "repeats": 10, "unlabelled": 10}
+    assert all(
+        words in (tmp_path / "report.html").read_text()
+        for words in ("were set aside", "repeat another")
+    )
+    assert iclgauge.predict(tmp_path, new[:1]).rows[0].text == new[0, "subject"]
+
+
+def test_weights_from_a_run_are_guarded(run, model, tmp_path):
+    old, new = (each.with_columns(text=HOSTILE + pl.col("text")) for each in (OLD, NEW))
+    options = FAST | {"steps": 0, "label": "label", "init": run, "split_seed": 1}
+    assert "voids" in iclgauge.audit(old, target=new, **options).certificate.assumption
+    inside = shutil.copytree(model, tmp_path / "model")
+    with pytest.raises(InputError, match="inside --out"):
+        iclgauge.audit(OLD, model=inside, out=tmp_path, overwrite=True)

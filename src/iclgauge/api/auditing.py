@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from iclgauge.api.text_runs import audit_text
-from iclgauge.errors import InputError
+from iclgauge.api.text_runs import audit_text, is_text
 from iclgauge.models.given import UserLearner
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.audit import run_audit
@@ -38,7 +37,8 @@ def audit(
     """Train a learner on `source`, and measure how far it can be trusted on the target.
 
     Args:
-        source: Series as a file, data frame or array; a list of files; "task:NAME"; or a `Task`.
+        source: Series as a file, data frame or array; a list of files; "task:NAME"; a `Task`;
+            or a function `(inputs, rng)` that labels inputs.
             With `text=`, `label=`, `completion=` or `model=`, it is a table of labelled texts.
         target: Data from where the learner will be used. By default, held-out source units.
         out: The run folder to write, with its report. Without it, nothing is written.
@@ -48,9 +48,7 @@ def audit(
         options: The command's other options, with underscores: `context=96, split_seed=1`.
     """
     settings = AuditSettings.checked(options)
-    if settings.reads_text:
-        if learner is not None:
-            raise InputError("learner= is for series and tasks. For text, name a --model.")
+    if is_text(settings, learner):
         return audit_text(source, target, out, overwrite, settings)
     steps = settings.budget.steps if settings.steps is None else settings.steps
     inputs = load_inputs(source, target, settings, steps)

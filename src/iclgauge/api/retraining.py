@@ -1,21 +1,36 @@
 """Twins and the all-sample screen, without the rest of the audit."""
 
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from iclgauge.api.text_runs import is_text
+from iclgauge.data.text.files import several
+from iclgauge.data.text.splitting import text_splits
 from iclgauge.errors import InputError
+from iclgauge.measure.curve import train_with_curve
+from iclgauge.measure.detail import FINE, Detail
 from iclgauge.models.given import UserLearner
+from iclgauge.models.network import E
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.advice import on_stability, on_steps
-from iclgauge.pipeline.fit import train_pilot
 from iclgauge.pipeline.inputs import load_inputs
 from iclgauge.pipeline.saving import save_effects
 from iclgauge.pipeline.setup import set_up, summarise
 from iclgauge.pipeline.stability import retrain
+from iclgauge.pipeline.text.plan import planned
+from iclgauge.pipeline.text.setup import check_before_loading, set_up_text
+from iclgauge.records.data import DataSummary
 from iclgauge.records.stability import StabilityResult
 from iclgauge.settings.audit import StabilitySettings
 from iclgauge.training.loop import NO_SAMPLES
+from iclgauge.training.study import Study
+
+_NEEDS_TRAINING = (
+    "Stability is measured by retraining. Give a learner that can be trained, and --steps of 1 "
+    "or more."
+)
 
 
 def stability(
@@ -35,35 +50,63 @@ def stability(
     settings = StabilitySettings.checked(options)
     if settings.fresh:
         raise InputError(NO_SAMPLES)
+    if settings.steps == 0:
+        raise InputError(_NEEDS_TRAINING)
+    if is_text(settings, learner):
+        return _of_text(source, target, out, overwrite, settings)
     default_steps = settings.twin_steps or settings.budget.twin_steps
     steps = default_steps if settings.steps is None else settings.steps
-    inputs = load_inputs(source, target, settings, steps)
-    splits = inputs.splits
+    splits = load_inputs(source, target, settings, steps).splits
     study = set_up(splits, settings, steps, learner).study
-    if study is None or not steps:
-        raise InputError(
-            "Stability is measured by retraining. Give a learner that can be trained, and "
-            "--steps of 1 or more."
-        )
-
+    if study is None:
+        raise InputError(_NEEDS_TRAINING)
     request = folder.request("stability", splits.summary, settings, built_in=learner is None)
     with folder.claimed(out, request, overwrite=overwrite) as run:
         validation = splits.validation.join(splits.adapt)
-        _, model, curve = train_pilot(study, validation, may_shorten=False)
-        retrained = retrain(model, study, validation, settings, settings.twin_steps or steps)
-        result = StabilityResult(
-            data=splits.summary,
-            model=summarise(study),
-            stability=retrained.stability,
-            influence=retrained.influence,
-            worst_fitted=retrained.worst_fitted,
-            demonstration_sensitivity=retrained.sensitivity,
-            training=curve,
-            advice=on_steps(curve, steps, settings.optimizer) + on_stability(retrained),
-            not_measured=retrained.not_measured,
-        )
-        if run:
-            folder.begin_writing(run, request, {"recipe": asdict(study.recipe)})
-            save_effects(run, retrained)
-            folder.save_record(run / folder.STABILITY, result)
+        return _measured(study, validation, splits.summary, settings, FINE, run, request)
+
+
+def _of_text(
+    source: Any, target: Any, out: str | Path | None, overwrite: bool, asked: StabilitySettings
+) -> StabilityResult:
+    plan, settings = planned(asked)
+    plan = replace(plan, steps=settings.steps or plan.twin_steps)
+    data = text_splits(several(source), several(target), settings)
+    check_before_loading(data, settings, out)
+    request = folder.request("stability", data.splits.summary, asked, built_in=True)
+    with folder.claimed(out, request, overwrite=overwrite) as run:
+        setup = set_up_text(data, settings, plan)
+        validation = setup.splits.validation.join(setup.splits.adapt)
+        summary = data.splits.summary.model_copy(update={"context": setup.network.shots})
+        detail = setup.plan.detail
+        return _measured(setup.study, validation, summary, settings, detail, run, request)
+
+
+def _measured(
+    study: Study[E],
+    validation: E,
+    data: DataSummary,
+    settings: StabilitySettings,
+    detail: Detail,
+    run: Path | None,
+    request: Mapping[str, Any],
+) -> StabilityResult:
+    steps = study.recipe.steps
+    model, curve = train_with_curve(study, validation, "Training", detail)
+    retrained = retrain(model, study, validation, settings, settings.twin_steps or steps, detail)
+    result = StabilityResult(
+        data=data,
+        model=summarise(study),
+        stability=retrained.stability,
+        influence=retrained.influence,
+        worst_fitted=retrained.worst_fitted,
+        demonstration_sensitivity=retrained.sensitivity,
+        training=curve,
+        advice=on_steps(curve, steps) + on_stability(retrained),
+        not_measured=retrained.not_measured,
+    )
+    if run:
+        folder.begin_writing(run, request, {"recipe": asdict(study.recipe)})
+        save_effects(run, retrained)
+        folder.save_record(run / folder.STABILITY, result)
     return result

@@ -18,7 +18,7 @@ from iclgauge.data.text import (
     read_target,
     unit_of,
 )
-from iclgauge.data.text.reading import as_table, distinctly_named
+from iclgauge.data.text.files import as_table, distinctly_named, several
 from iclgauge.errors import InputError
 from iclgauge.files import check_replaceable
 from iclgauge.measure.prompt_use import describe_prompts
@@ -69,7 +69,7 @@ def score(
     shots = min(DEFAULT_SHOTS, len(pool)) if settings.shots is None else settings.shots
     chooser = choose_demonstrations(pool, shots, settings.selection, settings.seed)
     if out is not None and not overwrite:
-        _check_out(Path(out), [file, *_several(demos)])
+        _check_out(Path(out), [file, *several(demos)])
     notes = list(dict.fromkeys(note for read in (*sources, target) for note in read.notes))
     for note in notes:
         progress.note(note)
@@ -107,13 +107,9 @@ def score(
     return scores.model_copy(update={"notes": notes + found})
 
 
-def _several(demos: Any) -> Sequence[Any]:
-    return demos if isinstance(demos, list | tuple) else [demos]
-
-
 def _read_sources(demos: Any, settings: ScoreSettings) -> list[TextFile]:
     sources: list[TextFile] = []
-    for given in _several(demos):
+    for given in several(demos):
         source = read_source(given, settings, like=sources[0] if sources else None)
         sources.append(distinctly_named(source, sources))
     if not sources:

@@ -1,20 +1,21 @@
 """`audit` and `predict` where the data is text."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from iclgauge import progress
 from iclgauge.data.tables import write_csv
-from iclgauge.data.text.reading import read_unlabelled
+from iclgauge.data.text.answers import read_unlabelled
+from iclgauge.data.text.files import several
 from iclgauge.data.text.splitting import text_splits
 from iclgauge.errors import InputError
 from iclgauge.files import check_replaceable
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.text.audit import announce_rows, run_text_audit
+from iclgauge.pipeline.text.earlier_runs import with_earlier_run
 from iclgauge.pipeline.text.plan import planned
 from iclgauge.pipeline.text.predicting import predict_rows
-from iclgauge.pipeline.text.predictor_files import load_predictor
+from iclgauge.pipeline.text.predictor_files import load_frozen, load_predictor
 from iclgauge.pipeline.text.saving import save_text_audit
 from iclgauge.pipeline.text.setup import check_before_loading, set_up_text
 from iclgauge.records.frozen_prompt import TextPrediction
@@ -22,18 +23,25 @@ from iclgauge.records.text_audit import TextAuditResult
 from iclgauge.reports.text.page import write_text_report
 from iclgauge.settings.audit import AuditSettings
 from iclgauge.settings.runs import PredictSettings
+from iclgauge.settings.text import TextSettings
 from iclgauge.training.hardware import find_device
 
 _LABEL_COLUMNS = ("text", "predicted", "probability", "shots", "shortened")
 _ANSWER_COLUMNS = ("text", "predicted", "tokens", "beyond_safe_length", "shots", "shortened")
 
 
+def is_text(settings: TextSettings, learner: object) -> bool:
+    if settings.reads_text and learner is not None:
+        raise InputError("learner= is for series and tasks. For text, name a --model.")
+    return settings.reads_text
+
+
 def audit_text(
     source: Any, target: Any, out: str | Path | None, overwrite: bool, asked: AuditSettings
 ) -> TextAuditResult:
     plan, settings = planned(asked)
-    data = text_splits(several(source), several(target), settings)
-    check_before_loading(data, settings)
+    data = with_earlier_run(text_splits(several(source), several(target), settings), settings)
+    check_before_loading(data, settings, out)
     announce_rows(data, settings)
     request = folder.request("audit", data.splits.summary, asked, built_in=True)
     with folder.claimed(out, request, overwrite=overwrite) as run:
@@ -56,7 +64,7 @@ def predict_text(
     columns = _ANSWER_COLUMNS if result.text.answers else _LABEL_COLUMNS
     if out is not None and not overwrite:
         check_replaceable(Path(out), header=",".join(columns))
-    texts = read_unlabelled(file, settings.text, settings)
+    texts = read_unlabelled(file, settings.text, settings, load_frozen(run).text_columns)
     if not any(row.text for row in texts.rows):
         raise InputError(f"Every text in {texts.name} is blank. Check --text.")
     for note in texts.notes:
@@ -74,9 +82,3 @@ def predict_text(
         rows=rows,
         notes=texts.notes,
     )
-
-
-def several(given: Any) -> Sequence[Any]:
-    if given is None:
-        return []
-    return given if isinstance(given, list | tuple) else [given]

@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except DivergenceError as error:
         return _fail(error, 1)
     except KeyboardInterrupt:
-        return _fail("Interrupted.", 1)
+        return _fail("Interrupted. The same command goes on from any checkpoint that was saved.", 1)
     return 0
 
 

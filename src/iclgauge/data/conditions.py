@@ -3,7 +3,9 @@
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
-from iclgauge.data.tables.cells import listed
+import polars as pl
+
+from iclgauge.data.tables.cells import listed, plain_labels
 from iclgauge.errors import InputError
 
 
@@ -15,8 +17,16 @@ def parse_condition(text: str) -> tuple[str, list[str]]:
     return column.strip(), wanted
 
 
+def among(values: Collection[str | None], wanted: Collection[str]) -> list[bool]:
+    """Which of `values` are wanted, whatever their letter case and spacing."""
+    ours, theirs = (plain_labels(pl.Series(list(t), dtype=pl.String)) for t in (values, wanted))
+    return ours.is_in(theirs.to_list()).fill_null(False).to_list()
+
+
 def check_known(column: str, wanted: Sequence[str], known: Collection[str]) -> None:
-    if unknown := [value for value in wanted if value not in known]:
+    if unknown := [
+        value for value, held in zip(wanted, among(wanted, known), strict=True) if not held
+    ]:
         near = get_close_matches(unknown[0], known, n=1)
         raise InputError(
             f"--target-where: {column!r} has no value {listed(unknown)}. "

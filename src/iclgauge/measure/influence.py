@@ -63,7 +63,9 @@ def exact_effects(study: Study[E], probes: E, change: Change, samples: Ints) -> 
         risks[position] = unit_means(losses, probes.unit).mean()
 
     label = f"Checking the screen with {len(twins)} twins"
-    study.trainer.watch([study.replica, *twins], record, [study.recipe.steps], label)
+    study.trainer.watch(
+        [study.replica, *twins], record, [study.recipe.steps], label, {"risks": risks}
+    )
     return np.asarray(risks[1:] - risks[0])
 
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import torch
 from scipy.special import gammaincinv, stdtrit
 from torch import Tensor
 
@@ -14,6 +15,7 @@ from iclgauge.measure.detail import FINE, Detail
 from iclgauge.models.network import E
 from iclgauge.records.base import Interval
 from iclgauge.records.stability import Stability, TwinStep
+from iclgauge.training.resuming import Notes
 from iclgauge.training.sampling import apart_from_batches
 from iclgauge.training.study import Study
 
@@ -44,7 +46,7 @@ def measure_stability(
     changes = np.zeros((len(steps), twins, len(shared) + 2, seeds))
     distances, own_rise = np.zeros((2, len(steps), twins, seeds))
     gaps = np.zeros((len(steps), seeds))
-    originals: dict[tuple[int, int], Tensor] = {}
+    notes: Notes = {"changes": changes, "distances": distances, "rise": own_rise, "gaps": gaps}
 
     def losses(theta: Tensor, episodes: E) -> Floats:
         return finite_losses(study.network.trained(theta).losses(episodes))
@@ -52,10 +54,10 @@ def measure_stability(
     def compare(step: int, position: int, theta: Tensor) -> None:
         at, (seed, member) = steps.index(step), divmod(position, twins + 1)
         if member == 0:
-            originals[at, seed] = theta.clone()
+            notes[f"original {at} {seed}"] = theta.clone()
             gaps[at, seed] = losses(theta, gap_validation).mean() - losses(theta, gap_train).mean()
             return
-        twin, original = member - 1, originals[at, seed]
+        twin, original = member - 1, torch.as_tensor(notes[f"original {at} {seed}"])
         distances[at, twin, seed] = float((theta - original).norm())
         if distances[at, twin, seed] > 0:
             # Both on the very same batch, so that rounding cannot tell them apart.
@@ -69,7 +71,8 @@ def measure_stability(
         for seed in range(seeds)
         for swap in swaps
     ]
-    study.trainer.watch(replicas, compare, steps, f"Training {twins} twins, {seeds} seeds each")
+    label = f"Training {twins} twins, {seeds} seeds each"
+    study.trainer.watch(replicas, compare, steps, label, notes)
 
     beta_max, beta_mean = largest_mean(changes[-1]), crossed_mean(changes[-1].mean(axis=1))
     return Stability(

@@ -28,6 +28,17 @@ class Baseline(Forecaster):
 
 
 @dataclass(frozen=True)
+class Untuned(Baseline):
+    """A model that was given, as it was before any training here."""
+
+    model: Forecaster
+    description: str = "the starting model, before this training"
+
+    def forecast(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
+        return self.model.forecast(episodes, rollout=rollout)
+
+
+@dataclass(frozen=True)
 class Zero(Baseline):
     """Zero in scaled units, which for a series is the mean of its context."""
 

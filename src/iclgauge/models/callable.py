@@ -41,7 +41,7 @@ class CallableForecaster(Forecaster):
                 where = f"{episodes.group[i]} at {episodes.label[i]}"
                 if rollout:
                     while len(history) < start + horizon:
-                        history = np.concatenate([history, self._next(history, where)])
+                        history = np.concatenate([history, self._fed(history, start, where)])
                     forecasts[i] = history[start : start + horizon]
                 else:
                     for step in range(horizon):
@@ -70,7 +70,13 @@ class CallableForecaster(Forecaster):
                 advance(1)
         return labels
 
-    def _next(self, history: Floats, where: str) -> Floats:
+    def _fed(self, history: Floats, start: int, where: str) -> Floats:
+        """A rollout may explode on its own outputs. That is a result: its losses count in full."""
+        if not np.isfinite(history).all():
+            return np.full((1, history.shape[1]), np.nan)
+        return self._next(history, where, may_explode=len(history) > start)
+
+    def _next(self, history: Floats, where: str, *, may_explode: bool = False) -> Floats:
         """The function's answer as [step, variable]."""
         dim = history.shape[1]
         # A view would let the function reach the future through its base, or change the past.
@@ -92,7 +98,7 @@ class CallableForecaster(Forecaster):
             raise InputError(
                 f"{self.name} returned shape {given.shape} for {where}. It must return {wanted}."
             )
-        if not np.isfinite(steps).all():
+        if not (may_explode or np.isfinite(steps).all()):
             raise InputError(
                 f"{self.name} returned NaN or infinity for {where}, given {len(history)} values. "
                 "Make it fall back on a finite forecast, such as the last value."

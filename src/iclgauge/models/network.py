@@ -51,6 +51,11 @@ class Network(ABC, Generic[E]):
     """Whether `project` does anything."""
 
     @property
+    def identity(self) -> str:
+        """Differs wherever equal settings could still give another network."""
+        return self.name
+
+    @property
     def size(self) -> int:
         """Trainable parameters of one replica."""
         return self.layout.size

@@ -92,10 +92,12 @@ def on_stability(retrained: Retrained) -> list[str]:
     if influence and confirmed:
         worst = min(confirmed, key=lambda each: each.exact or 0)
         change = "Leaving out" if influence.change == "remove" else "Replacing"
+        placed = worst.label.startswith(worst.group)
+        name = worst.label if placed else f"{worst.group} at {worst.label}"
         run = "one seed of a shortened training" if influence.shortened else "one seed"
         advice.append(
-            f"Look over the most harmful samples. {change} {worst.group} at "
-            f"{worst.label} lowered validation risk by {-(worst.exact or 0):.2g} under {run}."
+            f"Look over the most harmful samples. {change} {name} lowered validation risk "
+            f"by {-(worst.exact or 0):.2g} under {run}."
         )
     return advice
 

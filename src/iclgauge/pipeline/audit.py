@@ -24,6 +24,7 @@ from iclgauge.records.data import DataSummary, SplitSize
 from iclgauge.records.reweighting import Discrepancy, Reweighting
 from iclgauge.records.shots import ErrorByShots
 from iclgauge.records.training import ModelSummary
+from iclgauge.reweight.choice import UNIFORM
 from iclgauge.settings.audit import AuditSettings
 from iclgauge.training.loop import NO_SAMPLES
 
@@ -70,7 +71,7 @@ def run_audit(inputs: Inputs, setup: Setup, settings: AuditSettings) -> Audited:
     judged = judge(
         fitted, splits, validation, order_seed=settings.split_seed, assumption=data.assumption
     )
-    test = tested_shift(fitted, splits, settings.seed)
+    test = tested_shift(fitted.trials[UNIFORM].learner, splits, settings.seed)
     not_measured = dict(retrained.not_measured)
     if test is None:
         not_measured["discrepancy.test"] = f"{model.name} exposes no features."

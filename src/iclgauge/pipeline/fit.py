@@ -7,7 +7,7 @@ from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.tasks import Task
 from iclgauge.measure.curve import train_with_curve
 from iclgauge.measure.risk import Scores, episode_losses, risk, score
-from iclgauge.models.baselines import NAIVE, Baseline, fit_baselines
+from iclgauge.models.baselines import NAIVE, Baseline, Untuned, fit_baselines
 from iclgauge.models.learner import Learner
 from iclgauge.models.network import Trained
 from iclgauge.pipeline.setup import Setup
@@ -55,6 +55,8 @@ def fit(data: Development, setup: Setup, settings: AuditSettings, no_weights: st
     baselines = fit_baselines(
         data.train, validation, lags=setup.lags, period=data.period, task=data.task
     )
+    if setup.untuned:
+        baselines["untuned"] = Untuned(setup.untuned)
     scores = {name: score(baseline, validation) for name, baseline in baselines.items()}
 
     def limits_for(model: Scores) -> Limits:

@@ -1,9 +1,11 @@
 """The run folder: its file names, who may write to it, and reading it back. Imports no torch."""
 
+import hashlib
 import json
 import platform
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,8 +14,9 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from iclgauge.errors import InputError
-from iclgauge.files import write_atomically
+from iclgauge import checkpoints
+from iclgauge.errors import DivergenceError, InputError
+from iclgauge.files import PARTIAL_FILES, write_atomically
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.base import FORMAT_VERSION, Record
 from iclgauge.records.certification import CertifyResult
@@ -38,6 +41,7 @@ EPISODES = "episodes.csv"
 PROMPT = "prompt.json"
 PROBE_ROWS = "probes.json"
 _LOCK = ".lock"
+_CHECKPOINTS = ".iclgauge-checkpoints"
 
 
 def request(
@@ -49,28 +53,56 @@ def request(
         **data.model_dump(include={"source", "target", "hashes"}),
         "settings": settings.model_dump(mode="json"),
         "built_in": built_in,
+        "given_weights": _weights_named_in(settings),
     }
+
+
+def _weights_named_in(settings: Settings) -> list[str]:
+    """SHA-256 of the weights in the folders that --init and --model name, which can change."""
+    named = (getattr(settings, option, None) for option in ("init", "model"))
+    hashes = []
+    for home in (Path(name).expanduser() for name in named if name):
+        for path in sorted([*home.glob("*.safetensors"), *home.glob(PROMPT)]):
+            with suppress(OSError), path.open("rb") as file:
+                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return hashes
 
 
 @contextmanager
 def claimed(
     out: str | Path | None, request: Mapping[str, Any], *, overwrite: bool
 ) -> Iterator[Path | None]:
-    """Hold `out`, if given, for writing. It must be empty, or hold a run of the same request."""
+    """Hold `out`, if given, for writing. It must be empty, or hold a run of the same request.
+
+    Until the block ends, the folder keeps checkpoints from which that request resumes.
+    """
     if out is None:
         yield None
         return
     run = Path(out)
+    with _locked(run, request, overwrite):
+        for partial in (*run.glob(PARTIAL_FILES), *run.glob(f"*/{PARTIAL_FILES}")):
+            partial.unlink()
+        # Nothing shows that a user's own learner is the one that was interrupted.
+        store = checkpoints.kept_in(run / _CHECKPOINTS, json.dumps(request), repr(_versions()))
+        try:
+            with store if request["built_in"] else nullcontext():
+                yield run
+        except DivergenceError:
+            _drop_checkpoints(run)  # The way on is another request.
+            raise
+        _drop_checkpoints(run)
+
+
+@contextmanager
+def _locked(run: Path, request: Mapping[str, Any], overwrite: bool) -> Iterator[None]:
+    lock = FileLock(run / _LOCK)
     try:
         run.mkdir(parents=True, exist_ok=True)
-        occupied = any(path.name != _LOCK for path in run.iterdir())
-        # Nothing shows that a user's own learner is the one that made an earlier run.
-        repeated = request["built_in"] and _request_in(run) == request
-        if occupied and not (overwrite or repeated):
-            holding = "another run" if _request_in(run) else "other files"
-            raise InputError(f"{run} holds {holding}. Choose another --out, or add --overwrite.")
-        lock = FileLock(run / _LOCK)
-        lock.acquire(blocking=False)
+        # A folder of the user's own is refused before a lock file is put in it.
+        obstacle = None if overwrite else _obstacle(run, request)
+        if obstacle is None or (run / _LOCK).exists():
+            lock.acquire(blocking=False)
     except Timeout:
         raise InputError(f"Another process is writing to {run}. Choose another --out.") from None
     except OSError as error:
@@ -78,9 +110,33 @@ def claimed(
             f"Cannot use {run} as a run folder: {error.strerror}. Choose another --out."
         ) from error
     try:
-        yield run
+        if obstacle := obstacle or (None if overwrite else _obstacle(run, request)):
+            raise InputError(f"{run} holds {obstacle}. Choose another --out, or add --overwrite.")
+        yield
     finally:
         lock.release()
+
+
+def _obstacle(run: Path, request: Mapping[str, Any]) -> str | None:
+    with suppress(InputError):
+        if load_json(run / _CHECKPOINTS / checkpoints.OWNER) == request:
+            return None
+        return "another run, which was interrupted and resumes with its own command"
+    ours = {_LOCK, _CHECKPOINTS}
+    if all(path.name in ours or path.match(PARTIAL_FILES) for path in run.iterdir()):
+        return None
+    if request["built_in"] and _request_in(run) == request:
+        return None
+    return "another run" if _request_in(run) else "other files"
+
+
+def _drop_checkpoints(run: Path) -> None:
+    shutil.rmtree(run / _CHECKPOINTS, ignore_errors=True)
+
+
+def _versions(also: Sequence[str] = ()) -> dict[str, str]:
+    libraries = ("iclgauge", "torch", "numpy", "scipy", "polars", *filter(find_spec, also))
+    return {"python": platform.python_version()} | {name: version(name) for name in libraries}
 
 
 def begin_writing(
@@ -95,9 +151,7 @@ def begin_writing(
         models = MODEL, WEIGHTS, INTERVALS, PROBES, *_tuned_files(run), PROMPT, PROBE_ROWS
         for name in (RESULT, STABILITY, *models, *tables, "report.html"):
             (run / name).unlink(missing_ok=True)
-    libraries = ("iclgauge", "torch", "numpy", "scipy", "polars", *filter(find_spec, also))
-    versions = {"python": platform.python_version()} | {name: version(name) for name in libraries}
-    content = {"request": request, "resolved": resolved, "versions": versions}
+    content = {"request": request, "resolved": resolved, "versions": _versions(also)}
     write_atomically(run / SETTINGS, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 

@@ -114,9 +114,13 @@ def _split_alike(
     summary: DataSummary, earlier: DataSummary, settings: ModelSettings, run: Path
 ) -> bool:
     asked = folder.load_json(run / folder.SETTINGS).get("request", {}).get("settings", {})
-    options = settings.model_dump(mode="json", include=set(DataSettings.model_fields) - {"samples"})
+    # A window may be given in one run and inherited in the other, so its resolved size counts.
+    window = {"context", "horizon"}
+    decisive = set(DataSettings.model_fields) - window - {"samples"}
+    options = settings.model_dump(mode="json", include=decisive)
     return (
-        list(summary.hashes.values()) == list(earlier.hashes.values())
+        summary.model_dump(include=window) == earlier.model_dump(include=window)
+        and list(summary.hashes.values()) == list(earlier.hashes.values())
         and (summary.target is None) == (earlier.target is None)
         and options.items() <= asked.items()
     )

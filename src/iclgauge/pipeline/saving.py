@@ -16,7 +16,7 @@ from iclgauge.pipeline import folder
 from iclgauge.pipeline.audit import Audited
 from iclgauge.pipeline.model_files import save_arrays, save_probes, save_weights
 from iclgauge.pipeline.stability import Retrained
-from iclgauge.records.certificate import HorizonStep
+from iclgauge.pipeline.step_table import save_steps
 
 _PROBES_KEPT = 256
 
@@ -43,11 +43,7 @@ def save_audit(
     save_arrays(run / folder.INTERVALS, {"offsets": audited.judged.quantiles})
     save_probes(run, audited.validation.at_most(_PROBES_KEPT))
 
-    steps = result.horizon.steps
-    write_csv(
-        run / folder.STEPS,
-        {name: [getattr(step, name) for step in steps] for name in HorizonStep.model_fields},
-    )
+    save_steps(run, result.horizon)
     scores, cap = audited.judged.scores, result.certificate.cap
     losses = {
         "teacher_forced": scores.teacher_forced.mean(axis=1),

@@ -11,8 +11,9 @@ from iclgauge.errors import InputError
 from iclgauge.models.given import UserLearner, as_forecaster
 from iclgauge.models.learner import Forecaster
 from iclgauge.models.module import ModuleNetwork
-from iclgauge.models.network import NumericNetwork
+from iclgauge.models.network import E, NumericNetwork
 from iclgauge.models.spec import ModelSpec
+from iclgauge.pipeline import limits
 from iclgauge.pipeline.model_files import load_model
 from iclgauge.records.training import ModelSummary
 from iclgauge.settings.training import DEFAULT_BATCH_SIZE, TrainingSettings
@@ -21,7 +22,6 @@ from iclgauge.training.recipe import Recipe, Replica
 from iclgauge.training.study import Study
 
 _DEFAULT_LR = {"adamw": 3e-3, "adam": 1e-4, "sgd": 1.0}
-_LARGEST_MODEL = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Setup:
     study: Study[NumericEpisodes] | None = None
     ready: Forecaster | None = None
     spec: ModelSpec | None = None
+    untuned: Forecaster | None = None
+    """Where training starts from weights that the user gave, the model with those."""
 
 
 def set_up(
@@ -46,6 +48,7 @@ def set_up(
         find_device(settings.device), bf16=settings.bf16, memory=int(settings.memory * 2**30)
     )
     lags = _lags(train, settings)
+    limits.check_prompts(train, lags)
     spec: ModelSpec | None = None
     start: Tensor | None = None
     network: NumericNetwork
@@ -61,11 +64,6 @@ def set_up(
             return Setup(lags, ready=network.trained(network.initial(0)))
     else:
         return Setup(lags, ready=as_forecaster(learner))
-    if network.size > _LARGEST_MODEL:
-        raise InputError(
-            f"The model would have {network.size:,} parameters; the limit is {_LARGEST_MODEL:,}. "
-            "Lower --width or --layers."
-        )
 
     stream = splits.stream if isinstance(splits, FreshSplits) else None
     if stream and (stream.steps, stream.batch_size) != (
@@ -83,6 +81,7 @@ def set_up(
         fresh=stream is not None,
     )
     recipe.check_samples(len(train))
+    limits.check_model(network, train, recipe, hardware.device)
     study = Study(
         network=network,
         train=train,
@@ -93,10 +92,13 @@ def set_up(
         hardware=hardware,
         stream=stream,
     )
-    return Setup(lags, study=study, spec=spec)
+    given = start if learner is None else network.initial(0)
+    if given is None or not steps:
+        return Setup(lags, study=study, spec=spec)
+    return Setup(lags, study=study, spec=spec, untuned=network.trained(given.to(hardware.device)))
 
 
-def summarise(study: Study[NumericEpisodes]) -> ModelSummary:
+def summarise(study: Study[E]) -> ModelSummary:
     return ModelSummary(
         name=study.network.name,
         parameters=study.network.size,

@@ -8,6 +8,7 @@ from iclgauge.data.episodes import Episodes
 from iclgauge.data.splits import Splits
 from iclgauge.measure.discrepancy import shift_test
 from iclgauge.measure.risk import episode_losses, gain, risk
+from iclgauge.models.learner import Learner
 from iclgauge.models.network import E, Trained
 from iclgauge.records.reweighting import Candidate, GroupShift, Reweighting, ShiftTest
 from iclgauge.reweight.candidates import shift_seen_by
@@ -15,9 +16,8 @@ from iclgauge.reweight.choice import UNIFORM, Trial, Tried
 from iclgauge.reweight.diagnostics import effective_size
 
 
-def tested_shift(fitted: Tried[E], splits: Splits[E], seed: int) -> ShiftTest | None:
+def tested_shift(pilot: Learner[E], splits: Splits[E], seed: int) -> ShiftTest | None:
     """Compare units that the pilot never trained on; None if it has no features."""
-    pilot = fitted.trials[UNIFORM].learner
     if not (isinstance(pilot, Trained) and pilot.network.has_features):
         return None
     return shift_between(pilot, splits.source_holdout, splits.validation.join(splits.adapt), seed)

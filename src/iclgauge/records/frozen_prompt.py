@@ -27,6 +27,8 @@ class FrozenPrompt(Record):
     rank: int = Field(ge=1)
     files: dict[WeightsFile, str]
     """SHA-256 of each file of the adapter or the tuned model, by its path in the run folder."""
+    text_columns: list[str]
+    """Where the audit found its texts, and so where `predict` looks first."""
     template: str
     scoring: Literal["direct", "channel"]
     max_tokens: int
@@ -65,7 +67,7 @@ class TextPrediction(Record):
     format_version: int = FORMAT_VERSION
     kind: Kind
     error_upper: float
-    """The run's bound on the error rate. It holds for rows drawn like the run's target."""
+    """The run's bound on the error rate. It is for distinct texts like its labelled target."""
     delta: float
     rows: list[PredictedRow]
     notes: list[str]

@@ -66,6 +66,7 @@ class FineTuning(Record):
     accuracy_after: Interval
     gain: Interval
     """In log loss, paired by row."""
+    accuracy_gain: Interval
     kept: bool
     """If not, the model as it came is the one that was certified."""
 
@@ -114,7 +115,17 @@ class Answers(Record):
     examples: list[Written]
 
 
+class Coverage(Record):
+    """The target's rows that have a text, and those of them that no figure speaks for."""
+
+    rows: int
+    repeats: int
+    unlabelled: int
+    """With a blank label, or one that --drop-unmapped set aside."""
+
+
 class TextFindings(Record):
+    coverage: Coverage
     template: str
     scoring: str
     selection: str

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from matplotlib.axes import Axes
 
 from iclgauge.files import write_atomically
 from iclgauge.records.audit import AuditResult
@@ -42,33 +43,46 @@ def write_report(result: AuditResult, folder: Path) -> Path:
 
     The page embeds its figures and has no scripts, so it can be sent on by itself.
     """
-    figures = {name: axes and to_png(axes) for name, axes in audit_figures(result).items()}
-    page = _render(result, {name: png for name, png in figures.items() if png})
-    for name, png in figures.items():
+    return write_audit_page(
+        "report.html",
+        result,
+        audit_figures(result),
+        folder,
+        alerts=audit_alerts(result),
+        answers=answers.audit_answers(result),
+        questions=answers.QUESTIONS,
+        floor=findings.FLOOR,
+        max_examples=MAX_EXAMPLES,
+    )
+
+
+def write_audit_page(
+    template: str,
+    result: AuditResult,
+    drawn: dict[str, Axes | None],
+    folder: Path,
+    /,
+    **values: object,
+) -> Path:
+    figures = {name: to_png(axes) for name, axes in drawn.items() if axes}
+    page = render(
+        template,
+        figures,
+        result=result,
+        error_parts=findings.error_parts(result),
+        feeds_back=findings.feeds_back(result),
+        total_name=findings.total_name(result),
+        **values,
+    )
+    for name in drawn:
         path = folder / "figures" / f"{name}.png"
-        if png:
-            write_atomically(path, png)
+        if name in figures:
+            write_atomically(path, figures[name])
         elif path.is_file():
             path.unlink()  # Left by an earlier run, it would pass for part of this one.
     report = folder / "report.html"
     write_atomically(report, page)
     return report
-
-
-def _render(result: AuditResult, figures: dict[str, bytes]) -> str:
-    return render(
-        "report.html",
-        figures,
-        result=result,
-        alerts=audit_alerts(result),
-        answers=answers.audit_answers(result),
-        questions=answers.QUESTIONS,
-        error_parts=findings.error_parts(result),
-        feeds_back=findings.feeds_back(result),
-        total_name=findings.total_name(result),
-        floor=findings.FLOOR,
-        max_examples=MAX_EXAMPLES,
-    )
 
 
 def render(template: str, figures: dict[str, bytes], /, **values: object) -> str:

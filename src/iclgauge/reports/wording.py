@@ -14,6 +14,7 @@ _BASELINE_NAMES = {
     "seasonal": "seasonal naive",
     "ridge": "pooled ridge",
     "ridge_in_context": "in-context ridge",
+    "untuned": "the untuned model",
     "bayes": "Bayes floor",
 }
 

@@ -49,8 +49,9 @@ class Tried(Protocol[E]):
 def choose(losses: Mapping[str, Floats], validation: Episodes) -> Choice:
     """Leave uniform only for a candidate whose paired gain is surely positive.
 
-    The intervals are widened for the number of candidates, so that if none is better, one is
-    chosen in about 2.5% of audits at most.
+    The intervals are widened for the number of candidates, so that a trained model that is no
+    better is chosen in about 2.5% of audits at most. They leave out the luck of training: a model
+    can be better without its weighting being so.
     """
     level = 1 - 0.05 / max(len(losses) - 1, 1)
     gains = {name: gain(losses[UNIFORM], each, validation, level) for name, each in losses.items()}

@@ -23,7 +23,7 @@ _RUN_DECIDES = {
 _NOT_DEF_1_2 = "The architecture's constants describe only the Def. 1-2 transformer."
 _RELU = "ReLU makes the gradient jump, so no finite gamma exists."
 _GAUSSIAN = "The task's data is Gaussian, so it can exceed any bound."
-_ADAMW = "Theorem 1 is about plain SGD, not AdamW."
+_ADAMW = "Theorem 1 is about plain SGD, not Adam or AdamW."
 # A matrix or a data set of zeros still obeys any positive bound, and Assumption 1 needs one.
 _TINY = 1e-30
 
@@ -221,7 +221,7 @@ def _sizes(width: int, layers: int, heads: int) -> dict[str, int]:
 
 
 def _subject(model: str, training: Any, inputs: Mapping[str, Any]) -> str:
-    optimizer = "Algorithm 1" if training.optimizer == "sgd" else "AdamW"
+    optimizer = {"sgd": "Algorithm 1", "adam": "Adam"}.get(training.optimizer, "AdamW")
     return (
         f"{model}, trained by {optimizer} for {inputs['n_steps']:,} steps of "
         f"{inputs['batch_size']:,} on {inputs['n_samples']:,} samples"

@@ -210,6 +210,10 @@ def _notes(case: Case, settings: BoundsSettings, run: RunFacts | None) -> list[s
         f"The certificate is the audit's own, at cap {certificate.cap:.3g} and delta "
         f"{certificate.delta:g}. All other measured figures are unclipped.",
     ]
+    if "horizon" in run.result.not_measured:
+        notes.append(
+            "Nothing is fed back on this task, so the rollout rows are of the query alone."
+        )
     if not case.has_norms:
         notes.append("The printed theorems are fed with the measured constants.")
     elif settings.b_p is None:

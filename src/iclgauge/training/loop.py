@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from iclgauge import progress
+from iclgauge.checkpoints import Checkpoint
 from iclgauge.errors import DivergenceError, InputError
 from iclgauge.models.network import E, Network
 from iclgauge.training import optimisers
@@ -16,6 +17,7 @@ from iclgauge.training.gradients import Batches, Gradients
 from iclgauge.training.hardware import CPU, Hardware
 from iclgauge.training.optimisers import State
 from iclgauge.training.recipe import Recipe, Replica
+from iclgauge.training.resuming import Notes, Position, as_array
 from iclgauge.training.sampling import Sampler, dropout_seed, whole_batch, with_swaps
 from iclgauge.training.workers import ALONE, Workers, workers
 
@@ -77,38 +79,59 @@ class Trainer(Generic[E]):
 
     def train(self, replicas: Sequence[Replica], label: str = "Training") -> list[Tensor]:
         """The final [parameter] values of each replica."""
-        final: dict[int, Tensor] = {}
+        final: Notes = {}
 
         def keep(_step: int, position: int, theta: Tensor) -> None:
-            final[position] = theta.clone()
+            final[str(position)] = theta.clone()
 
-        self.watch(replicas, keep, [self.recipe.steps], label)
-        return [final[position] for position in range(len(replicas))]
+        self.watch(replicas, keep, [self.recipe.steps], label, final)
+        return [torch.as_tensor(final[str(position)]) for position in range(len(replicas))]
 
     def watch(
-        self, replicas: Sequence[Replica], observe: Observer, at: Collection[int], label: str
+        self,
+        replicas: Sequence[Replica],
+        observe: Observer,
+        at: Collection[int],
+        label: str,
+        notes: Notes | None = None,
     ) -> None:
         """Train, showing every replica to `observe` after the steps `at` (0 is the start).
 
         The values that `observe` gets are overwritten by the next step. An original is shown
-        before its twins.
+        before its twins. If `observe` keeps all that it learns in `notes`, the training can be
+        checkpointed and resumed.
         """
         if self.stream and any(each.swaps or each.weights is not None for each in replicas):
             raise InputError(NO_SAMPLES)
-        groups = list(self._groups(replicas))
-        steps = self.recipe.steps
-        work = sum(steps + 1 - lane.start for lanes in groups for lane in lanes)
+        groups, steps = list(self._groups(replicas)), self.recipe.steps
+        describe = None if notes is None else lambda: [label, at, *self.described(replicas)]
+        checkpoint, kept = Checkpoint(describe), {} if notes is None else notes
+        saved = checkpoint.load()
+        now = Position.restored(saved, kept, self.hardware.device) if saved else Position()
+        work = sum(
+            steps + 1 - max(lane.start, 1 if k else now.step + 1)
+            for k, lanes in enumerate(groups[now.group :])
+            for lane in lanes
+        )
         together = self.gradients.suits_workers and len(replicas) > 1
         with progress.task(label, work) as advance, workers(wanted=together) as team:
-            for lanes in groups:
-                for step, state, active in self._run(lanes, team):
-                    advance(active if step else 0)
-                    if step not in at:
-                        continue
-                    for row, lane in enumerate(lanes):
+            for lanes in groups[now.group :]:
+                for active in self._run(lanes, team, now):
+                    advance(active if now.step else 0)
+                    for row, lane in enumerate(lanes if now.step in at else ()):
                         if lane.position is not None:
                             source = row if row < active else lane.original
-                            observe(step, lane.position, state[0][source])
+                            observe(now.step, lane.position, now.state[0][source])
+                    checkpoint.offer(lambda: now.arrays(kept))
+                now.group, now.step, now.state = now.group + 1, 0, ()
+        checkpoint.offer(lambda: now.arrays(kept), final=True)
+
+    def described(self, replicas: Sequence[Replica]) -> Iterator[object]:
+        """What sets this training apart from the others of one run."""
+        start = None if self.start is None else as_array(self.start)
+        yield from (self.network.identity, self.recipe, self.samples, self.pool.unit, start)
+        for replica in replicas:
+            yield from (replica.seed, replica.weights, replica.draw_by_weight, replica.swaps)
 
     def initial_state(self, seeds: Sequence[int]) -> State:
         starts = {
@@ -151,23 +174,23 @@ class Trainer(Generic[E]):
 
         return team.in_passes(advance, len(lanes), self.gradients.replicas_per_pass)
 
-    def _run(self, lanes: Sequence[Lane], team: Workers) -> Iterator[tuple[int, State, int]]:
-        """After each step: the state, and how many of its rows have started."""
-        state = self.initial_state([lane.replica.seed for lane in lanes])
-        active = sum(lane.original is None for lane in lanes)
-        yield 0, state, active
-        first_loss = 1.0
-        for step in range(1, self.recipe.steps + 1):
+    def _run(self, lanes: Sequence[Lane], team: Workers, now: Position) -> Iterator[int]:
+        """Move `now` on. After each step, yields how many of the state's rows have started."""
+        active = sum(lane.original is None or lane.start <= now.step for lane in lanes)
+        if not now.state:
+            now.state = self.initial_state([lane.replica.seed for lane in lanes])
+            yield active
+        for step in range(now.step + 1, self.recipe.steps + 1):
             while active < len(lanes) and lanes[active].start == step:
-                for part in state:
+                for part in now.state:
                     part[active] = part[lanes[active].original]
                 active += 1
-            loss = float(self.step(state, lanes[:active], step, team).max())
-            first_loss = max(loss, 1.0) if step == 1 else first_loss
-            broken = step == self.recipe.steps and not state[0].sum().isfinite()
-            if broken or not loss < _RUNAWAY * first_loss:
+            loss = float(self.step(now.state, lanes[:active], step, team).max())
+            now.step, now.first_loss = step, max(loss, 1.0) if step == 1 else now.first_loss
+            broken = step == self.recipe.steps and not now.state[0].sum().isfinite()
+            if broken or not loss < _RUNAWAY * now.first_loss:
                 raise DivergenceError(_divergence_advice(self.recipe, step, loss))
-            yield step, state, active
+            yield active
 
     def _groups(self, replicas: Sequence[Replica]) -> Iterator[list[Lane]]:
         """Lanes that fit the memory budget together: originals, then twins as they start."""

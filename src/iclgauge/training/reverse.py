@@ -9,12 +9,14 @@ from torch import Tensor
 
 from iclgauge import progress
 from iclgauge.arrays import Floats, Ints
+from iclgauge.checkpoints import Checkpoint
 from iclgauge.errors import InputError
 from iclgauge.models.network import E
 from iclgauge.training import optimisers
 from iclgauge.training.loop import NO_SAMPLES, Lane, Trainer
 from iclgauge.training.optimisers import State
 from iclgauge.training.recipe import Recipe, Replica
+from iclgauge.training.resuming import Notes, Position
 from iclgauge.training.sampling import Sampler
 from iclgauge.training.second_order import along, slopes_along
 
@@ -44,9 +46,16 @@ def sample_effects(
 
     start = trainer.initial_state([replica.seed])
     capacity = trainer.hardware.memory // sum(part.nbytes for part in start)
-    adjoint: State = ()
-    with progress.task("Screening every sample", steps) as done:
-        for step, state in _backwards(start, 1, steps, _fan_out(steps, capacity), advance):
+    # Here the position's state is the adjoint, and its step the next one to go back through.
+    notes: Notes = {"effects": effects}
+    checkpoint = Checkpoint(lambda: ["screen", replacements, *trainer.described([replica])])
+    saved, device = checkpoint.load(), trainer.hardware.device
+    now = Position.restored(saved, notes, device) if saved else Position(step=steps)
+    adjoint = now.state
+    if not now.step:
+        return effects
+    with progress.task("Screening every sample", now.step) as done:
+        for step, state in _backwards(start, 1, now.step, _fan_out(steps, capacity), advance):
             if step == steps:
                 final = _copy(state)
                 advance(final, step)
@@ -68,6 +77,8 @@ def sample_effects(
                 swapped = batch._replace(samples=inserted)
                 change += slopes_along(gradients, theta, swapped, by_gradient)
             np.add.at(effects, drawn, (change * batch.coefficients)[0].cpu().numpy())
+            now.step, now.state = step - 1, adjoint
+            checkpoint.offer(lambda: now.arrays(notes), final=step == 1)
             done(1)
     return effects
 

@@ -1,16 +1,14 @@
 """Reading all inputs, and marking the observations that belong to the target."""
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 
 import numpy as np
-import polars as pl
 
+from iclgauge.data.conditions import check_known, parse_condition
 from iclgauge.data.series.calendar import written
 from iclgauge.data.series.observations import Flags, Observations, read_observations
 from iclgauge.data.series.panel import Panel, build_panel
 from iclgauge.data.tables import parse_times
-from iclgauge.data.tables.cells import listed, plain_labels
 from iclgauge.errors import InputError
 from iclgauge.settings.data import DataSettings
 
@@ -29,7 +27,7 @@ def read_panel(
         raise InputError(f"{' and '.join(given)} each choose the target. Give only one.")
     if not sources:
         raise InputError("There is no source. Give a file, a data frame or an array.")
-    where = None if settings.target_where is None else _condition(settings.target_where)
+    where = None if settings.target_where is None else parse_condition(settings.target_where)
     files: list[Observations] = []
     for source in (*sources, *targets):
         file = read_observations(source, settings, files[0].layout if files else None, where)
@@ -43,7 +41,7 @@ def read_panel(
     flags = [np.full(len(file.series), k >= len(sources)) for k, file in enumerate(files)]
     target = ", ".join(file.origin for file in files[len(sources) :]) or None
     if where is not None:
-        _check_known(where, files)
+        check_known(*where, {choice for file in files for choice in file.choices})
         flags = [file.selected for file in files if file.selected is not None]
         target = settings.target_where
     elif settings.target_after is not None:
@@ -58,26 +56,6 @@ def read_panel(
             f"{span} Choose a target that takes part of the data."
         )
     return panel, files, target
-
-
-def _condition(text: str) -> tuple[str, list[str]]:
-    column, _, values = text.partition("=")
-    wanted = [value.strip() for value in values.split(",") if value.strip()]
-    if not column.strip() or not wanted:
-        raise InputError(f"--target-where cannot be {text!r}. Write it as COLUMN=A,B.")
-    return column.strip(), wanted
-
-
-def _check_known(where: tuple[str, list[str]], files: Sequence[Observations]) -> None:
-    known = {choice for file in files for choice in file.choices}
-    spelt, wanted = (plain_labels(pl.Series(list(t), dtype=pl.String)) for t in (known, where[1]))
-    if unknown := pl.Series(where[1]).filter(~wanted.is_in(spelt.to_list())).to_list():
-        near = get_close_matches(unknown[0], known, n=1)
-        raise InputError(
-            f"--target-where: {where[0]!r} has no value {listed(unknown)}. "
-            + (f"Did you mean {near[0]!r}? " if near else "")
-            + f"Choose among {listed(sorted(known))}."
-        )
 
 
 def _from_time(file: Observations, text: str, settings: DataSettings) -> Flags:

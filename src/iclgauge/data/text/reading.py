@@ -1,47 +1,29 @@
 """From tables to rows whose labels have the names that a model reads."""
 
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from os import PathLike
 
-import polars as pl
-
-from iclgauge.data.conditions import check_known, parse_condition
 from iclgauge.data.tables import Table, read_table
 from iclgauge.data.tables.cells import counted, listed
 from iclgauge.data.text.columns import (
     headed_label_column,
     label_column,
-    names_texts,
     text_column,
     unclear,
 )
+from iclgauge.data.text.files import (
+    TextFile,
+    blank_notes,
+    check_apart,
+    for_target,
+    only_column,
+)
 from iclgauge.data.text.rows import Row
-from iclgauge.data.text.templates import BETWEEN_EXAMPLES
 from iclgauge.errors import InputError
-from iclgauge.settings.data import ReadSettings
-from iclgauge.settings.text import LabelSettings, TextSettings, parse_label_names
-
-
-@dataclass(frozen=True)
-class TextFile:
-    name: str
-    sha256: str
-    rows: list[Row]
-    """Every row, in order. A blank text is empty; a blank or unmapped label is None."""
-    labels: list[str]
-    """The names of the task's labels."""
-    codes: list[str]
-    """The labels as the file writes them."""
-    label_column: str | None
-    notes: list[str]
-
-    @property
-    def labelled(self) -> list[Row]:
-        """The rows that can be demonstrated, trained on and marked."""
-        return [row for row in self.rows if row.text and row.label is not None]
+from iclgauge.settings.text import LabelSettings, parse_label_names
 
 
 def read_source(source: object, settings: LabelSettings, like: TextFile | None = None) -> TextFile:
@@ -72,7 +54,7 @@ def read_source(source: object, settings: LabelSettings, like: TextFile | None =
 
 def read_target(target: object, settings: LabelSettings, source: TextFile) -> TextFile:
     """Read rows to be given the source's labels. Their own labels may be absent."""
-    settings = _for_target(settings)
+    settings = for_target(settings)
     table = read_table(target, settings)
     label = None
     if settings.target_label is not None:
@@ -80,7 +62,7 @@ def read_target(target: object, settings: LabelSettings, source: TextFile) -> Te
     if settings.target_text is not None:
         text = text_column(table, settings.target_text, "--target-text")
     elif len(table.columns) == 1:
-        text = _only_column(table, target, settings.text, settings, "--target-header-line")
+        text = only_column(table, target, settings.text, settings, "--target-header-line")
     else:
         text = text_column(table, settings.text, "--target-text", label)
     label = label or _label_like(source, table, text, settings)
@@ -93,98 +75,6 @@ def read_target(target: object, settings: LabelSettings, source: TextFile) -> Te
         )
     names = names or _names(settings.label_names) or {name: name for name in source.labels}
     return _rows(table, text, label, names, source.labels, settings, "--target-label-names", source)
-
-
-def read_unlabelled(source: object, column: str | None, settings: ReadSettings) -> TextFile:
-    """Read texts alone, from a table or a list of strings. Any other column is left unread."""
-    table = read_table(as_table(source), settings)
-    if column is None and len(table.columns) == 1:
-        text = _only_column(table, source, column, settings, "--header-line")
-    else:
-        text = text_column(table, column, "--text")
-    rows = [
-        Row(cell or "", None, table.name, table.place(i)) for i, cell in enumerate(table.text(text))
-    ]
-    notes = [*table.notes, f"Texts are in column {text!r}."]
-    notes += _blanks("text", [row for row in rows if not row.text])
-    notes = [f"{table.name}: {note}" for note in notes]
-    return TextFile(table.name, table.sha256, rows, [], [], None, notes)
-
-
-def as_table(texts: object) -> object:
-    """A list of strings as a table of one column; anything else as it is."""
-    if isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):
-        return pl.DataFrame({"text": texts}, schema={"text": pl.String})
-    return texts
-
-
-def read_answers(source: object, settings: TextSettings, *, is_target: bool) -> TextFile:
-    """Read rows whose "label" is an answer of their own, from the column `--completion`."""
-    table = read_table(source, _for_target(settings) if is_target else settings)
-    if is_target and settings.target_label is not None:
-        answer = table.find(settings.target_label, "--target-label")
-    else:
-        answer = table.find(settings.completion or "", "--completion")
-    given = settings.target_text if is_target and settings.target_text else settings.text
-    text = text_column(table, given, "--target-text" if is_target else "--text", answer)
-    _check_apart(table, text, answer)
-    rows = [
-        Row(content or "", cell or None, table.name, table.place(i))
-        for i, (content, cell) in enumerate(zip(table.text(text), table.text(answer), strict=True))
-    ]
-    if broken := next((row for row in rows if BETWEEN_EXAMPLES in (row.label or "")), None):
-        raise InputError(
-            f"The answer at {broken.place} holds a blank line, which is what ends an answer. "
-            "Use single line breaks."
-        )
-    notes = [*table.notes, f"Texts are in column {text!r}, with answers in column {answer!r}."]
-    notes += _blanks("text", [row for row in rows if not row.text])
-    notes += _blanks("answer", [row for row in rows if not row.label])
-    notes = [f"{table.name}: {note}" for note in notes]
-    return TextFile(table.name, table.sha256, rows, [], [], answer, notes)
-
-
-def distinctly_named(file: TextFile, earlier: Sequence[TextFile]) -> TextFile:
-    if all(file.name != other.name for other in earlier):
-        return file
-    name = f"{file.name} ({len(earlier) + 1})"
-    return replace(file, name=name, rows=[replace(row, origin=name) for row in file.rows])
-
-
-def rows_where(
-    sources: Sequence[object], files: Sequence[TextFile], condition: str, settings: ReadSettings
-) -> set[Row]:
-    """The rows of `files`, read from `sources`, that meet `--target-where`."""
-    column, wanted = parse_condition(condition)
-    tables = (read_table(source, settings) for source in sources)
-    cells = [cell for table in tables for cell in table.text(table.find(column, "--target-where"))]
-    check_known(column, wanted, set(filter(None, cells)))
-    rows = (row for file in files for row in file.rows)
-    return {row for row, cell in zip(rows, cells, strict=True) if cell in wanted}
-
-
-def _only_column(
-    table: Table, source: object, named: str | None, settings: ReadSettings, option: str
-) -> str:
-    (text,) = table.columns
-    guessed = isinstance(source, str | PathLike) and settings.header_line is None
-    if guessed and table.has_header and text != named and not names_texts(text):
-        table.notes.append(f"{text!r} was read as the header. If it is a text, give {option} 0.")
-    return text
-
-
-def _for_target(settings: LabelSettings) -> LabelSettings:
-    if settings.target_header_line is None:
-        return settings
-    return settings.model_copy(update={"header_line": settings.target_header_line})
-
-
-def _check_apart(table: Table, text: str, label: str | None) -> None:
-    if text == label:
-        raise InputError(
-            f"Column {text!r} of {table.name} cannot hold both the texts and the labels. "
-            "Name a different column for each."
-        )
 
 
 def _label_like(source: TextFile, table: Table, text: str, settings: LabelSettings) -> str | None:
@@ -209,12 +99,19 @@ def _rows(
     option: str,
     source: TextFile | None,
 ) -> TextFile:
-    _check_apart(table, text, label)
+    check_apart(table, text, label)
     cells = table.text(label).to_list() if label else [None] * table.height
     codes = _codes(table, label) if label else []
     lookup = {name: name for name in labels} | names
+    respelt = _respelt(filter(None, cells), lookup)
+    lookup |= {spelling: lookup[known] for spelling, known in respelt.items()}
     where = f"labels in column {label!r}" if label else "no labels"
     notes = [*table.notes, f"Texts are in column {text!r}, with {where}."]
+    if respelt:
+        pairs = [f"{spelling}={known}" for spelling, known in respelt.items()]
+        notes.append(
+            f"Labels that differ only in case or spacing were read alike: {listed(pairs)}."
+        )
 
     if unmapped := [i for i, cell in enumerate(cells) if cell is not None and cell not in lookup]:
         strangers = [code for code in codes if code not in lookup]
@@ -241,17 +138,13 @@ def _rows(
         Row(content or "", lookup.get(cell or ""), table.name, table.place(i))
         for i, (content, cell) in enumerate(zip(table.text(text), cells, strict=True))
     ]
-    notes += _blanks("text", [row for row in rows if not row.text])
+    notes += blank_notes("text", [row for row in rows if not row.text])
     if label:
-        notes += _blanks("label", [row for row, cell in zip(rows, cells, strict=True) if not cell])
+        notes += blank_notes(
+            "label", [row for row, cell in zip(rows, cells, strict=True) if not cell]
+        )
     notes = [f"{table.name}: {note}" for note in notes]
-    return TextFile(table.name, table.sha256, rows, labels, codes, label, notes)
-
-
-def _blanks(what: str, rows: Sequence[Row]) -> list[str]:
-    if not rows:
-        return []
-    return [f"The {what} is blank in {counted(len(rows), 'row')}, first at {rows[0].place}."]
+    return TextFile(table.name, table.sha256, rows, labels, codes, text, label, notes)
 
 
 def _names(option: str | None) -> dict[str, str]:
@@ -259,7 +152,22 @@ def _names(option: str | None) -> dict[str, str]:
 
 
 def _codes(table: Table, column: str) -> list[str]:
-    return _ordered(table.text(column).drop_nulls().unique())
+    """The labels, each in its commonest spelling."""
+    counts = Counter(table.text(column).drop_nulls())
+    rarest_first = sorted(counts, key=lambda code: (counts[code], code))
+    return _ordered({_plain(code): code for code in rarest_first}.values())
+
+
+def _respelt(cells: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """Unknown spellings of exactly one known label."""
+    forms = Counter(map(_plain, known))
+    alone = {_plain(code): code for code in known if forms[_plain(code)] == 1}
+    strangers = sorted(set(cells).difference(known))
+    return {cell: alone[_plain(cell)] for cell in strangers if _plain(cell) in alone}
+
+
+def _plain(code: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", code).casefold().split())
 
 
 def _ordered(codes: Iterable[str]) -> list[str]:

@@ -7,18 +7,14 @@ import numpy as np
 
 from iclgauge.data.splits import Splits
 from iclgauge.data.tables.cells import counted, listed
+from iclgauge.data.text.answers import read_answers
 from iclgauge.data.text.episodes import TextEpisodes
-from iclgauge.data.text.reading import (
-    TextFile,
-    distinctly_named,
-    read_answers,
-    read_source,
-    read_target,
-    rows_where,
-)
+from iclgauge.data.text.files import TextFile, distinctly_named, rows_where
+from iclgauge.data.text.reading import read_source, read_target
 from iclgauge.data.text.rows import Row, deal_rows
 from iclgauge.errors import InputError
 from iclgauge.records.data import DataSummary, SplitSize
+from iclgauge.records.text_audit import Coverage
 from iclgauge.settings.audit import StabilitySettings
 
 _SOURCE_SHARES = {"train": 0.8, "spare": 0.05, "source_holdout": 0.15}
@@ -32,6 +28,11 @@ class TextData:
     """The episodes have no demonstrations yet."""
     labels: list[str]
     """Empty if rows have answers to write, not labels."""
+    text_columns: list[str]
+    """The target's first."""
+    coverage: Coverage
+    held_out_from: list[str]
+    """SHA-256 of the files that the holdout comes from."""
 
 
 def text_splits(
@@ -42,12 +43,20 @@ def text_splits(
     source = [row for file in source_files for row in file.labelled]
     target = [row for file in target_files for row in file.labelled]
     target_name = ", ".join(file.name for file in target_files) or settings.target_where
+    unlabelled = [r for file in target_files or files for r in file.rows if r.text and not r.label]
     if settings.target_where is not None:
         chosen = rows_where(sources, source_files, settings.target_where, settings)
+        unlabelled = [row for row in unlabelled if row in chosen]
         target = [row for row in source if row in chosen]
         source = [row for row in source if row not in chosen]
 
     notes = [note for file in files for note in file.notes]
+    meant = target if target_name else source
+    coverage = Coverage(
+        rows=len(meant) + len(unlabelled),
+        repeats=len(meant) - len({row.unit for row in meant}),
+        unlabelled=len(unlabelled),
+    )
     target = _distinct(target, "target", notes)
     source = _not_in(target, _distinct(source, "source", notes), notes)
     seed = settings.split_seed
@@ -98,7 +107,9 @@ def text_splits(
         notes=notes,
     )
     episodes = {name: TextEpisodes.of(rows) for name, rows in parts.items()}
-    return TextData(Splits(**episodes, summary=summary), files[0].labels)
+    columns = list(dict.fromkeys(file.text_column for file in (*target_files, *source_files)))
+    homes = [file.sha256 for file in target_files or files]
+    return TextData(Splits(**episodes, summary=summary), files[0].labels, columns, coverage, homes)
 
 
 def _read(

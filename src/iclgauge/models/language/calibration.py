@@ -1,7 +1,9 @@
 """A correction of label scores that is fitted once, on labelled rows, and then frozen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import optimize
@@ -10,9 +12,20 @@ from scipy.special import log_softmax
 from iclgauge.arrays import Floats, Ints
 
 _FOLDS = 5
-# Normal priors round "no correction". They matter only while rows are few for the labels.
-_OFFSET_SPREAD, _SCALE_SPREAD = 2.0, 1.0
-_LEAST_SCALE = 0.01
+_SCALE_SPREAD, _LEAST_SCALE = 1.0, 0.01
+
+
+class _Prior(NamedTuple):
+    centred: bool
+    """Whether offsets start by taking out what the prompt favours whatever the text."""
+    spread: float
+    """Of each offset round that start."""
+
+
+_WIDE = _Prior(True, 2.0)
+# With fewer rows a label than this, free offsets can do harm, so narrower priors compete.
+_ENOUGH_ROWS = 20
+_PRIORS = (_Prior(False, 0.01), _Prior(True, 0.01), _Prior(True, 0.5), _WIDE)
 
 
 @dataclass(frozen=True)
@@ -27,13 +40,22 @@ class Calibration:
 
     @classmethod
     def fitted(cls, logs: Floats, truth: Ints) -> Self:
-        """The most probable correction of [row, label] log-probabilities; the fit is convex."""
+        """The most probable correction of [row, label] log-probabilities."""
+
+        def held_out(prior: _Prior) -> float:
+            corrected = _by_folds(partial(cls._under, prior), logs, truth)
+            return float(corrected[np.arange(len(truth)), truth].sum())
+
+        few = 2 <= len(truth) < _ENOUGH_ROWS * logs.shape[1]
+        return cls._under(max(_PRIORS, key=held_out) if few else _WIDE, logs, truth)
+
+    @classmethod
+    def _under(cls, prior: _Prior, logs: Floats, truth: Ints) -> Self:
         rows, labels = np.arange(len(truth)), logs.shape[1]
-        # Centred, so that the prior takes out what a prompt favours whatever the text.
-        favoured = logs.mean(axis=0) - logs.mean()
+        favoured = prior.centred * (logs.mean(axis=0) - logs.mean())
         centred = logs - favoured
         centre = np.r_[1.0, np.zeros(labels)]
-        precision = np.r_[_SCALE_SPREAD, np.full(labels, _OFFSET_SPREAD)] ** -2.0
+        precision = np.r_[_SCALE_SPREAD, np.full(labels, prior.spread)] ** -2.0
 
         def objective(point: Floats) -> tuple[float, Floats]:
             corrected = log_softmax(point[0] * centred + point[1:], axis=1)
@@ -50,9 +72,13 @@ class Calibration:
 
 def cross_fitted(logs: Floats, truth: Ints) -> Floats:
     """Each row corrected by a calibration that was fitted without it."""
+    return _by_folds(Calibration.fitted, logs, truth)
+
+
+def _by_folds(fit: Callable[[Floats, Ints], Calibration], logs: Floats, truth: Ints) -> Floats:
     folds = np.arange(len(truth)) % _FOLDS
     corrected = np.empty_like(logs)
     for fold in np.unique(folds):
         held = folds == fold
-        corrected[held] = Calibration.fitted(logs[~held], truth[~held])(logs[held])
+        corrected[held] = fit(logs[~held], truth[~held])(logs[held])
     return corrected

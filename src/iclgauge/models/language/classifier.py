@@ -12,6 +12,7 @@ from iclgauge.data.text import Chooser, Row
 from iclgauge.errors import InputError
 from iclgauge.models.language.model import LanguageModel, silent
 from iclgauge.models.language.prompts import Prompter
+from iclgauge.models.language.tuning import Tuned
 
 CONTENT_FREE = ("N/A", "", "[MASK]")
 # Requests held in memory at once. Shared demonstrations are encoded once for each such block.
@@ -55,7 +56,7 @@ class FewShotClassifier:
 
 
 def label_texts(
-    model: LanguageModel,
+    model: LanguageModel | Tuned,
     prompter: Prompter,
     texts: Sequence[str],
     chosen: Sequence[Sequence[Row]],
@@ -89,7 +90,7 @@ def label_texts(
 
 
 def _block(
-    model: LanguageModel,
+    model: LanguageModel | Tuned,
     prompter: Prompter,
     texts: Sequence[str],
     chosen: Sequence[Sequence[Row]],

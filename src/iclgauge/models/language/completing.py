@@ -18,7 +18,7 @@ from iclgauge.models.language.model import Likelihoods
 from iclgauge.models.language.network import Asked, TextNetwork
 from iclgauge.models.language.prompts import Prompter
 from iclgauge.models.language.tokenising import PieceTokenizer, shared_length
-from iclgauge.models.language.tuning import Tuning
+from iclgauge.models.language.tuning import Tuned, Tuning
 from iclgauge.models.network import Trained
 
 # Stands where the answer will, so that no prompt depends on the answer that it asks for.
@@ -88,6 +88,7 @@ class Writer(Trained[TextEpisodes]):
 
     def __init__(self, network: AnswerNetwork, theta: Tensor) -> None:
         super().__init__(network, theta)
+        self._model = Tuned(network.tuning, self.theta)
         self._attempted: dict[tuple[object, ...], list[Attempt]] = {}
 
     def attempts(self, episodes: TextEpisodes, *, rollout: bool = False) -> list[Attempt]:
@@ -103,7 +104,7 @@ class Writer(Trained[TextEpisodes]):
     def features(self, episodes: TextEpisodes) -> tuple[Floats, Floats]:
         """The state before the answer, and the probability that its tokens miss on average."""
         requests = self.network.requests(episodes)
-        found = self._score(requests, hidden=True)
+        found = self._model.score(requests, hidden=True)
         assert found.hidden is not None
         misses = [np.mean(1 - np.exp(each)) for each in _by_answer(found.token_logprobs, requests)]
         return found.hidden.cpu().numpy()[:, None], np.array(misses)[:, None, None]
@@ -117,7 +118,7 @@ class Writer(Trained[TextEpisodes]):
             going = [i for i, tokens in enumerate(written) if tokens[-len(ending) :] != ending]
             if not going:
                 break
-            found = self._score([_next(requests[i], written[i], 0) for i in going])
+            found = self._model.score([_next(requests[i], written[i], 0) for i in going])
             for i, token in zip(going, found.likeliest.tolist(), strict=True):
                 written[i] += (token,)
         texts = (decode(list(tokens), clean_up_tokenization_spaces=False) for tokens in written)
@@ -126,7 +127,7 @@ class Writer(Trained[TextEpisodes]):
 
     def _attempt(self, episodes: TextEpisodes, rollout: bool) -> list[Attempt]:
         requests = self.network.requests(episodes)
-        found = self._score(requests)
+        found = self._model.score(requests)
         losses = _by_answer(-found.token_logprobs, requests)
         chosen = _by_answer(found.likeliest, requests)
         if rollout:
@@ -153,13 +154,9 @@ class Writer(Trained[TextEpisodes]):
                 for i in strayed
             ]
             if asked:
-                found = self._score(asked)
+                found = self._model.score(asked)
                 for i, logprob, token in zip(strayed, found.logprobs, found.likeliest, strict=True):
                     losses[i][position], chosen[i][position] = -float(logprob), int(token)
-
-    def _score(self, requests: Sequence[Request], *, hidden: bool = False) -> Likelihoods:
-        network = self.network
-        return network.tuning.run(self.theta, lambda: network.model.score(requests, hidden=hidden))
 
 
 def _next(request: Request, written: Tokens, token: int) -> Request:

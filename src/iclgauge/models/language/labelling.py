@@ -13,7 +13,7 @@ from iclgauge.models.language.classifier import Labelling, label_texts
 from iclgauge.models.language.model import Likelihoods
 from iclgauge.models.language.network import Asked, TextNetwork
 from iclgauge.models.language.prompts import Prompter
-from iclgauge.models.language.tuning import Tuning
+from iclgauge.models.language.tuning import Tuned, Tuning
 from iclgauge.models.network import Trained
 
 MOST_CONTRASTED = 8
@@ -51,6 +51,7 @@ class Labeller(Trained[TextEpisodes]):
 
     def __init__(self, network: LabelNetwork, theta: Tensor) -> None:
         super().__init__(network, theta)
+        self._model = Tuned(network.tuning, self.theta)
         self._answered: dict[tuple[object, ...], Labelling] = {}
 
     def labelling(self, episodes: TextEpisodes, *, contextual: bool = False) -> Labelling:
@@ -74,8 +75,5 @@ class Labeller(Trained[TextEpisodes]):
         return found.hidden[:, None], residuals[:, None]
 
     def _label(self, episodes: TextEpisodes, **how: bool) -> Labelling:
-        network, texts = self.network, [row.text for row in episodes.query]
-        shown = list(episodes.shown)
-        return network.tuning.run(
-            self.theta, lambda: label_texts(network.model, network.prompter, texts, shown, **how)
-        )
+        texts, shown = [row.text for row in episodes.query], list(episodes.shown)
+        return label_texts(self._model, self.network.prompter, texts, shown, **how)

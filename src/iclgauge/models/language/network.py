@@ -39,6 +39,10 @@ class TextNetwork(Network[TextEpisodes]):
         self._codes: dict[tuple[Row, Shown], int] = {}
         self._known: list[tuple[Row, Shown]] = []
 
+    @property
+    def identity(self) -> str:
+        return self.tuning.fingerprint
+
     @abstractmethod
     def asked(self, row: Row, offered: Asked, *, training: bool) -> Asked:
         """What to score for `row`, given the prompter's requests for it."""

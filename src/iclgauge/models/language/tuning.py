@@ -4,18 +4,22 @@ import hashlib
 import math
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import safetensors.torch
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from iclgauge import progress
+from iclgauge.checkpoints import Checkpoint, digest
 from iclgauge.errors import InputError
+from iclgauge.models.language.forest import Request
 from iclgauge.models.language.loading import missing_extra, quietly
-from iclgauge.models.language.model import LanguageModel
+from iclgauge.models.language.model import LanguageModel, Likelihoods, silent
 from iclgauge.models.layout import Layout
 
 T = TypeVar("T")
@@ -52,10 +56,10 @@ class Tuning:
     @cached_property
     def fingerprint(self) -> str:
         """SHA-256 of the weights as they were loaded, and of the vocabulary."""
-        digest = hashlib.sha256(repr(sorted(self.model.tokenizer.get_vocab().items())).encode())
+        found = hashlib.sha256(repr(sorted(self.model.tokenizer.get_vocab().items())).encode())
         for weights in self._base.values():
-            digest.update(weights.detach().cpu().contiguous().numpy().data)
-        return digest.hexdigest()
+            found.update(weights.detach().cpu().contiguous().numpy().data)
+        return found.hexdigest()
 
     def initial(self, seed: int) -> Tensor:
         """Values at which the model is as it was loaded."""
@@ -80,6 +84,15 @@ class Tuning:
 
     def files(self, theta: Tensor) -> dict[str, bytes]:
         """What peft (an adapter) or transformers (a whole model) would save, by file name."""
+        try:
+            return self._saved(theta)
+        except (OSError, SafetensorError) as error:
+            raise InputError(
+                f"Cannot write the weights in {tempfile.gettempdir()}: {error}. Free some space "
+                "there, or set TMPDIR, and give the same command again."
+            ) from error
+
+    def _saved(self, theta: Tensor) -> dict[str, bytes]:
         parts = self.layout.split(theta.detach().cpu())
         state = {name.removeprefix("held."): part.clone() for name, part in parts.items()}
         with tempfile.TemporaryDirectory() as folder, quietly():
@@ -102,6 +115,37 @@ class Tuning:
         if {name: tuple(each.shape) for name, each in stored.items()} != shapes:
             return None
         return self.layout.join({ours: stored[theirs] for ours, theirs in names.items()})
+
+
+class Tuned:
+    """Scores as the language model does with these values, and resumes long passes."""
+
+    def __init__(self, tuning: Tuning, theta: Tensor) -> None:
+        self.name, self._tuning, self._theta = tuning.model.name, tuning, theta
+
+    @cached_property
+    def _identity(self) -> str:
+        return digest([self._tuning.fingerprint, self._theta.cpu().numpy()])
+
+    def score(
+        self,
+        requests: Sequence[Request],
+        *,
+        hidden: bool = False,
+        advance: progress.Advance = silent,
+    ) -> Likelihoods:
+        model = self._tuning.model
+        checkpoint = Checkpoint(lambda: [self._identity, hidden, *requests])
+        if saved := checkpoint.load():
+            advance(1)
+            parts = {"hidden": None} | {name: torch.tensor(each) for name, each in saved.items()}
+            return Likelihoods(**parts, plain_because=model.plain_because)  # type: ignore[arg-type]
+        found = self._tuning.run(
+            self._theta, lambda: model.score(requests, hidden=hidden, advance=advance)
+        )
+        tensors = {name: each for name, each in vars(found).items() if isinstance(each, Tensor)}
+        checkpoint.offer(lambda: {name: t.cpu().numpy() for name, t in tensors.items()}, final=True)
+        return found
 
 
 def _with_lora(model: LanguageModel, rank: int) -> Any:

@@ -52,7 +52,8 @@ def _on_tuning(fitted: TextFitted) -> list[str]:
     )
     if not tuning.kept:
         return [f"Use the model as it came, or try a lower --lr: with fine-tuning, {change}."]
-    unclear = "" if tuning.gain.surely_positive else " That could be chance."
+    clear = tuning.gain.surely_positive or tuning.accuracy_gain.surely_positive
+    unclear = "" if clear else " That could be chance."
     weighting = fitted.choice.name
     weighted = "" if weighting == UNIFORM else f", with the {weighting} weighting"
     return [f"Keep the fine-tuning{weighted}: {change}.{unclear}"]

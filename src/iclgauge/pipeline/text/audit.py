@@ -93,7 +93,7 @@ def run_text_audit(setup: TextSetup, settings: AuditSettings) -> TextAudited:
         source_holdout=splits.source_holdout.take(slice(compared)),
         holdout=splits.holdout.take(slice(compared)),
     )
-    test = tested_shift(fitted, sampled, settings.seed)
+    test = tested_shift(fitted.pilot, sampled, settings.seed)
     not_measured = dict(retrained.not_measured)
     if judged.answers is None:
         not_measured["horizon"] = "A label is one step, so nothing is rolled out."
@@ -140,6 +140,7 @@ def run_text_audit(setup: TextSetup, settings: AuditSettings) -> TextAudited:
         advice=advice,
         not_measured=not_measured,
         text=TextFindings(
+            coverage=setup.data.coverage,
             template=settings.template,
             scoring=settings.scoring,
             selection=setup.selection,

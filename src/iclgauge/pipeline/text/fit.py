@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 from iclgauge import progress
 from iclgauge.certificates.certificate import Limits
-from iclgauge.certificates.proportions import share_interval
+from iclgauge.certificates.proportions import paired_share_gain, share_interval
 from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.data.text.mixing import Demonstrations
 from iclgauge.measure.curve import train_with_curve
 from iclgauge.measure.risk import episode_losses, gain, risk
+from iclgauge.models.learner import Learner
 from iclgauge.pipeline.text.baselines import MAJORITY, Rival, rivals_of
 from iclgauge.pipeline.text.mixes import draw_mixes, lowest_loss, summarise_mixes
 from iclgauge.pipeline.text.plan import Plan
@@ -38,7 +39,9 @@ class TextDevelopment:
 
 @dataclass(frozen=True)
 class TextFitted:
+    pilot: Learner[TextEpisodes]
     trials: dict[str, Trial[TextEpisodes]]
+    """Behind source demonstrations, and calibrated on the validation rows."""
     choice: Choice
     warnings: list[str]
     curve: TrainingCurve | None
@@ -66,7 +69,12 @@ def fit_text(
         if not no_weights:
             others, warnings = train_candidates(study, pilot, data.adapt, plan.candidates)
             trials |= others
-    losses = {name: episode_losses(trial.learner, validation) for name, trial in trials.items()}
+    # A gain that the calibration would give anyway is none, so candidates are judged after it.
+    calibrated = {}
+    for name, trial in trials.items():
+        predictor = Predictor.of(trial.learner, data.standing, settings.calibration)
+        calibrated[name] = replace(trial, learner=predictor.frozen(validation))
+    losses = {name: episode_losses(trial.learner, validation) for name, trial in calibrated.items()}
     choice = choose(losses, validation)
     choice = replace(choice, reason=no_weights or choice.reason)
 
@@ -99,7 +107,8 @@ def fit_text(
         marks = {name: rival.predictor.marks(validation) for name, rival in rivals.items()}
     prompts = summarise_mixes(mixes, marks, validation, data.adapt.rows)
     return TextFitted(
-        trials=trials,
+        pilot=trials[UNIFORM].learner,
+        trials=calibrated,
         choice=choice,
         warnings=warnings,
         curve=curve,
@@ -123,6 +132,7 @@ def _before_and_after(
         accuracy_before=share_interval(before.right.sum(), len(validation)),
         accuracy_after=share_interval(after.right.sum(), len(validation)),
         gain=gain(before.losses, after.losses, validation),
+        accuracy_gain=paired_share_gain(after.right, before.right),
         kept=bool(after.losses.mean() < before.losses.mean()),
     )
 

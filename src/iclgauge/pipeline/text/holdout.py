@@ -92,7 +92,7 @@ def judge_text(
         network = predictor.learner.network
         truth = network.truth(holdout.rows)
         classes = describe_classes(truth, own.predicted, network.prompter.labels)
-    limits = fitted.limits
+    limits, assumption = fitted.limits, splits.summary.assumption
     return TextJudged(
         risks=risks,
         decomposition=Decomposition(
@@ -104,7 +104,7 @@ def judge_text(
         baselines=baselines,
         control=control,
         certificate=certify_risk(
-            wrong, holdout.unit, limits, order_seed=order_seed, assumption=None, zero_one=True
+            wrong, holdout.unit, limits, order_seed=order_seed, assumption=assumption, zero_one=True
         ),
         horizon=safe_horizon(
             forced,
@@ -112,7 +112,7 @@ def judge_text(
             holdout.unit,
             limits,
             order_seed=order_seed,
-            assumption=None,
+            assumption=assumption,
             zero_one=True,
         ),
         classes=classes,

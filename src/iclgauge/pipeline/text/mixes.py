@@ -15,6 +15,7 @@ from iclgauge.errors import InputError
 from iclgauge.measure.risk import risk
 from iclgauge.measure.twins import crossed_mean
 from iclgauge.pipeline.text.predictor import Marks, Predictor
+from iclgauge.records.base import Interval
 from iclgauge.records.text_audit import Mix, MixGain, PromptStudy
 from iclgauge.settings.text import Selection, parse_mixes
 
@@ -95,6 +96,9 @@ def summarise_mixes(
         gains = mixes[0].losses - mix.losses
         if gains.shape[1] > 1:
             loss_gain = crossed_mean(gains, floor=-np.inf, level=level)
+        elif mix.predictors[0].demonstrations.shared:
+            # One draw shows nothing of how much draws differ.
+            loss_gain = Interval(mean=gains.mean(), low=None, high=None)
         else:
             loss_gain = mean_interval(gains[:, 0], validation.unit, level=level)
         used = [

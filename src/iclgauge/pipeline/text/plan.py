@@ -5,6 +5,7 @@ from time import perf_counter
 from typing import TypeVar
 
 import numpy as np
+import torch
 
 from iclgauge import progress
 from iclgauge.data.splits import Splits
@@ -91,8 +92,7 @@ def planned(settings: S) -> tuple[Plan, S]:
 
 def for_lengths(plan: Plan, network: TextNetwork, validation: TextEpisodes) -> Plan:
     """Fewer rows where each costs many tokens: long texts, many labels, retrieved prompts."""
-    sample = validation.at_most(_FEWEST_ROWS)
-    tokens = len(Forest(network.requests(sample))) / len(sample)
+    tokens = _tokens_a_row(network, validation)
     affordable = int(plan.rows * _USUAL_TOKENS / tokens)
     return replace(plan, rows=int(np.clip(affordable, _FEWEST_ROWS, plan.rows)))
 
@@ -101,12 +101,15 @@ def announce_time(
     plan: Plan, study: Study[TextEpisodes], splits: Splits[TextEpisodes], settings: AuditSettings
 ) -> None:
     """Time a few rows and one step, and scale them up by the work that is planned."""
-    learner = study.network.trained(study.network.initial(0))
-    learner.losses(splits.validation.take(slice(1)))  # The first call also warms up.
+    network = study.network
+    assert isinstance(network, TextNetwork)
     sample = splits.validation.take(slice(_TIMED_ROWS))
-    began = perf_counter()
-    learner.losses(sample)
-    row = (perf_counter() - began) / len(sample)
+    requests, began = network.requests(sample), perf_counter()
+    with torch.no_grad():
+        network.model.forward(requests)
+    # A longer pass spreads the cost of shared demonstrations over more rows.
+    token = (perf_counter() - began) / len(Forest(requests))
+    row = token * _tokens_a_row(network, splits.validation)
     step = _seconds_a_step(study) if plan.steps else 0.0
 
     detail, compared = plan.detail, min(plan.rows, len(splits.validation))
@@ -127,6 +130,11 @@ def announce_time(
         twins = runs * min(plan.twin_steps, plan.steps) * step + rows * row
     share = f", of which {_in_words(twins)} for twins (--twins 0 skips them)" if twins else ""
     progress.note(f"Estimated time: {_in_words(main + twins)}{share}.")
+
+
+def _tokens_a_row(network: TextNetwork, validation: TextEpisodes) -> float:
+    sample = validation.take(slice(2 * _FEWEST_ROWS))
+    return len(Forest(network.requests(sample))) / len(sample)
 
 
 def _seconds_a_step(study: Study[TextEpisodes]) -> float:

@@ -13,6 +13,7 @@ from iclgauge.models.language.calibration import Calibration, cross_fitted
 from iclgauge.models.language.completing import Writer
 from iclgauge.models.language.labelling import Labeller
 from iclgauge.models.language.prompts import Prompt
+from iclgauge.models.learner import Learner
 from iclgauge.models.network import Trained
 from iclgauge.settings.text import Calibrating
 
@@ -42,12 +43,13 @@ class Marks:
 
 
 @dataclass(frozen=True)
-class Predictor:
+class Predictor(Learner[TextEpisodes]):
     learner: Labeller | Writer
     demonstrations: Demonstrations
     calibrating: Calibrating = "none"
     calibration: Calibration | None = None
     """Set by `frozen`, if it is to be fitted."""
+    fitted_on: TextEpisodes | None = None
 
     @classmethod
     def of(cls, learner: object, demonstrations: Demonstrations, calibrating: Calibrating) -> Self:
@@ -68,23 +70,23 @@ class Predictor:
 
     def log_probabilities(self, episodes: TextEpisodes) -> Floats:
         """[row, label]."""
-        assert isinstance(self.learner, Labeller)
-        prompted, contextual = (
-            episodes.behind(self.demonstrations),
-            self.calibrating == "contextual",
-        )
-        logs = self.learner.labelling(prompted, contextual=contextual).log_probabilities
+        logs = self._unfitted(episodes)
         return self.calibration(logs) if self.calibration else logs
 
     def marks(self, episodes: TextEpisodes) -> Marks:
-        """If a calibration is still to be fitted, each row gets one from the other rows."""
+        """Rows that a calibration is, or would be, fitted on each get one from the other rows."""
         if isinstance(self.learner, Writer):
             attempts = self.learner.attempts(episodes.behind(self.demonstrations))
             right = np.array([each.exact for each in attempts], dtype=float)
             return Marks(np.array([each.losses.mean() for each in attempts]), right)
-        logs, truth = self.log_probabilities(episodes), self.learner.network.truth(episodes.rows)
-        unfitted = self.calibrating == "fitted" and self.calibration is None
-        return Marks.of_labels(cross_fitted(logs, truth) if unfitted else logs, truth)
+        truth = self.learner.network.truth(episodes.rows)
+        fits_on_these = self.calibration is None or episodes is self.fitted_on
+        if self.calibrating == "fitted" and fits_on_these:
+            return Marks.of_labels(cross_fitted(self._unfitted(episodes), truth), truth)
+        return Marks.of_labels(self.log_probabilities(episodes), truth)
+
+    def losses(self, episodes: TextEpisodes, *, rollout: bool = False) -> Floats:
+        return (self.rollout_losses(episodes) if rollout else self.marks(episodes).losses)[:, None]
 
     def rollout_losses(self, episodes: TextEpisodes) -> Floats:
         """[row]. A label is one step, so nothing is fed back."""
@@ -97,6 +99,11 @@ class Predictor:
         if self.calibrating != "fitted" or not isinstance(self.learner, Labeller):
             return self
         truth = self.learner.network.truth(validation.rows)
-        return replace(
-            self, calibration=Calibration.fitted(self.log_probabilities(validation), truth)
-        )
+        calibration = Calibration.fitted(self._unfitted(validation), truth)
+        return replace(self, calibration=calibration, fitted_on=validation)
+
+    def _unfitted(self, episodes: TextEpisodes) -> Floats:
+        assert isinstance(self.learner, Labeller)
+        prompted = episodes.behind(self.demonstrations)
+        contextual = self.calibrating == "contextual"
+        return self.learner.labelling(prompted, contextual=contextual).log_probabilities

@@ -10,7 +10,6 @@ from torch import Tensor
 from iclgauge.data.text import Row, Template
 from iclgauge.data.text.mixing import Demonstrations, Retrieval
 from iclgauge.errors import InputError
-from iclgauge.files import write_atomically
 from iclgauge.measure.prompt_use import as_demonstration
 from iclgauge.models.language import Prompter, load_language_model
 from iclgauge.models.language.calibration import Calibration
@@ -25,19 +24,23 @@ from iclgauge.records.scores import Demonstration
 _HOMES = {"lora": "adapter", "full": "model"}
 
 
-def save_predictor(run: Path, predictor: Predictor, template: str, limit: int, tuned: bool) -> None:
-    """Unless `tuned`, its weights are the ones that the model came with, and are not stored."""
+def predictor_files(
+    predictor: Predictor, template: str, limit: int, text_columns: list[str], *, tuned: bool
+) -> dict[str, bytes]:
+    """By path in the run folder. Unless `tuned`, the weights are as they came, and not stored."""
     network, shown = predictor.learner.network, predictor.demonstrations
     tuning, calibration = network.tuning, predictor.calibration
     files = tuning.files(predictor.learner.theta) if tuned else {}
     files = {f"{_HOMES[tuning.method]}/{name}": content for name, content in files.items()}
     place = Path(tuning.model.name).expanduser()
+    needs_folder = place.is_dir() and not (tuned and tuning.method == "full")
     frozen = FrozenPrompt(
-        model=str(place.resolve()) if place.is_dir() else tuning.model.name,
+        model=str(place.resolve()) if needs_folder else tuning.model.name,
         model_sha256=tuning.fingerprint,
         tuning=tuning.method if tuned else "none",
         rank=tuning.rank,
         files={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+        text_columns=text_columns,
         template=template,
         scoring=network.prompter.template.scoring,
         max_tokens=limit,
@@ -52,22 +55,23 @@ def save_predictor(run: Path, predictor: Predictor, template: str, limit: int, t
         scale=calibration and calibration.scale,
         offsets=list(calibration.offsets) if calibration else [],
     )
-    # First, so that the files are known as this run's even if it is interrupted.
-    folder.save_record(run / folder.PROMPT, frozen)
-    for name, content in files.items():
-        write_atomically(run / name, content)
+    # First, so that the weights are known as this run's even if it is interrupted.
+    return {folder.PROMPT: f"{frozen.model_dump_json(indent=2)}\n".encode()} | files
+
+
+def prompt_hash(content: bytes) -> str:
+    """Line ends do not count, since version control may change them."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
 
 
 def load_frozen(run: Path) -> FrozenPrompt:
     if folder.load_result(run).data.origin != "text":
         raise InputError(f"{run} is not an audit of text, so it holds no language model.")
-    frozen = folder.load_record(run / folder.PROMPT, FrozenPrompt)
-    fitted = frozen.calibration == "fitted"
-    if fitted and (frozen.scale is None or len(frozen.offsets) != len(frozen.labels)):
-        raise folder.damaged(run / folder.PROMPT, "its calibration does not fit its labels")
-    if not (frozen.labels or frozen.longest_answer):
-        raise folder.damaged(run / folder.PROMPT, "it has neither labels nor a length of answer")
-    return frozen
+    resolved = folder.load_json(run / folder.SETTINGS).get("resolved")
+    expected = resolved.get("prompt_sha256") if isinstance(resolved, dict) else None
+    if prompt_hash(folder.read_bytes(run / folder.PROMPT)) != expected:
+        raise folder.damaged(run / folder.PROMPT, "it has changed since it was certified")
+    return folder.load_record(run / folder.PROMPT, FrozenPrompt)
 
 
 def load_tuning(

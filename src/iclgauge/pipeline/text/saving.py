@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from iclgauge.data.tables import write_csv
+from iclgauge.files import write_atomically
 from iclgauge.measure.prompt_use import as_demonstration
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.saving import save_effects
 from iclgauge.pipeline.step_table import save_steps
 from iclgauge.pipeline.text.audit import TextAudited
-from iclgauge.pipeline.text.predictor_files import save_predictor
+from iclgauge.pipeline.text.predictor_files import predictor_files, prompt_hash
 from iclgauge.pipeline.text.setup import TextSetup
 from iclgauge.records.frozen_prompt import ProbeRows
 
@@ -23,14 +24,19 @@ def save_text_audit(
 ) -> None:
     """`result.json` comes last, so a folder that has it is complete."""
     result, fitted, marks = audited.result, audited.fitted, audited.judged.marks
+    tuned = fitted.study is not None or setup.study.start is not None
+    files = predictor_files(
+        fitted.predictor, result.text.template, setup.limit, setup.data.text_columns, tuned=tuned
+    )
     resolved = {
+        "prompt_sha256": prompt_hash(files[folder.PROMPT]),
         "recipe": asdict(fitted.study.recipe) if fitted.study else None,
         "limits": asdict(fitted.limits),
         "weighting": result.reweighting.chosen,
     }
     folder.begin_writing(run, request, resolved, also=("transformers", "peft"))
-    tuned = fitted.study is not None or setup.study.start is not None
-    save_predictor(run, fitted.predictor, result.text.template, setup.limit, tuned)
+    for name, content in files.items():
+        write_atomically(run / name, content)
     probes = map(as_demonstration, audited.validation.rows[:_PROBES_KEPT])
     folder.save_record(run / folder.PROBE_ROWS, ProbeRows(rows=list(probes)))
 

@@ -1,6 +1,7 @@
 """From settings to a language model that is ready to be fine-tuned and prompted."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from torch import Tensor
@@ -39,6 +40,7 @@ _ANSWER_ROOM = 1.25
 
 @dataclass(frozen=True)
 class TextSetup:
+    data: TextData
     network: TextNetwork
     study: Study[TextEpisodes]
     """Its recipe has no steps if the model is audited as it is."""
@@ -52,8 +54,16 @@ class TextSetup:
     """The most tokens in a prompt."""
 
 
-def check_before_loading(data: TextData, settings: StabilitySettings) -> None:
+def check_before_loading(
+    data: TextData, settings: StabilitySettings, out: str | Path | None
+) -> None:
     Template.parse(settings.template, settings.scoring)
+    model = Path(settings.model or DEFAULT_MODEL).expanduser().resolve()
+    if out is not None and model.is_dir() and model.is_relative_to(Path(out).resolve()):
+        raise InputError(
+            f"--model {settings.model} is inside --out, where this run might replace it. "
+            "Choose another --out."
+        )
     rows = len(data.splits.train)
     if settings.shots is not None and settings.shots >= rows:
         raise InputError(
@@ -107,7 +117,7 @@ def set_up_text(data: TextData, settings: StabilitySettings, plan: Plan) -> Text
         hardware=Hardware(device, bf16=settings.bf16, memory=int(settings.memory * 2**30)),
     )
     plan = for_lengths(plan, network, splits.validation)
-    return TextSetup(network, study, splits, standing, selection, plan, limit)
+    return TextSetup(data, network, study, splits, standing, selection, plan, limit)
 
 
 def _tuning(

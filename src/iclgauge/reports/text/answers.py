@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from iclgauge.records.base import Interval
 from iclgauge.records.stability import SampleEffect, SampleLoss
@@ -9,7 +10,15 @@ from iclgauge.records.text_audit import TextAuditResult
 from iclgauge.reports.alerts import Alert
 from iclgauge.reports.answers import Answer, audit_answers
 from iclgauge.reports.findings import standing
-from iclgauge.reports.wording import capitalised, confidence, count, listed, number, with_ends
+from iclgauge.reports.wording import (
+    capitalised,
+    confidence,
+    count,
+    listed,
+    number,
+    percent,
+    with_ends,
+)
 
 BASELINE_NAMES = {
     "zero_shot": "zero-shot",
@@ -20,6 +29,7 @@ BASELINE_NAMES = {
     "fine_tuned": "fine-tuned model",
 }
 _CHEAP_RIVALS = ("majority", "bag_of_words")
+_NOTABLE_SHARE = 0.05
 _TEXT_SHOWN = 90
 
 
@@ -48,12 +58,14 @@ def points(gain: Interval) -> str:
 
 def text_answers(result: TextAuditResult) -> dict[str, Answer]:
     found = audit_answers(result)
-    sources = found["sources"]
+    sources, weights = found["sources"], found["reweighting"]
     return found | {
         "context": _context(result),
         "promise": _promise(result),
         "horizon": _length(result),
-        "sources": Answer(f"In log loss: {_lowered(sources.headline)}", sources.detail),
+        "sources": Answer(f"In log loss, {_lowered(sources.headline)}", sources.detail),
+        # "Error" could be taken for the error rate.
+        "reweighting": replace(weights, headline=weights.headline.replace("error", "log loss")),
     }
 
 
@@ -80,7 +92,8 @@ def with_row_texts(result: TextAuditResult) -> TextAuditResult:
 
 
 def text_alerts(result: TextAuditResult) -> list[Alert]:
-    return [*_rivals(result), *_tuning(result), *_prompts(result), *_few_rows(result)]
+    checks = (_assumption, _coverage, _rivals, _tuning, _prompts, _few_rows)
+    return [alert for check in checks for alert in check(result)]
 
 
 def _context(result: TextAuditResult) -> Answer:
@@ -101,9 +114,11 @@ def _context(result: TextAuditResult) -> Answer:
     else:
         headline = f"Not shown: demonstrations do not clearly lower its loss ({figures})."
     detail = (
-        f"Log loss rises by {with_ends(shuffled.target_gain)} with shuffled labels, and by "
+        f"Log loss changes by {with_ends(shuffled.target_gain)} with shuffled labels, and by "
         f"{with_ends(bare.target_gain)} with no demonstrations."
     )
+    if bare.rows < result.certificate.units:
+        detail += f" Those two were scored on {bare.rows:,} of the held-out rows."
     return Answer(headline, detail)
 
 
@@ -117,7 +132,7 @@ def _promise(result: TextAuditResult) -> Answer:
     )
     detail = (
         f"An exact binomial bound at {confidence(certificate.delta)} confidence, for the one "
-        "predictor in prompt.json, on texts drawn like the target's."
+        "predictor in prompt.json, on distinct texts drawn like the target's labelled ones."
     )
     return Answer(headline, detail, certificate.kind)
 
@@ -141,6 +156,23 @@ def _length(result: TextAuditResult) -> Answer:
         f"{rate_bound(step.upper)}."
     )
     return Answer(f"{headline}.", detail, horizon.kind)
+
+
+def _coverage(result: TextAuditResult) -> Iterator[Alert]:
+    rows, repeats, unlabelled = dict(result.text.coverage).values()
+    if unlabelled >= _NOTABLE_SHARE * rows:
+        yield Alert(
+            f"{percent(unlabelled / rows)} of the target's rows were set aside, and no figure "
+            "covers rows like them.",
+            "Their labels are blank or unmapped. If such texts reach the model in use, it will "
+            "give them one of its labels, and more of its answers will be wrong.",
+        )
+    if repeats >= _NOTABLE_SHARE * rows:
+        yield Alert(
+            f"{percent(repeats / rows)} of the target's rows repeat another. The bound counts "
+            "each text once.",
+            "Counted by row, the error rate can be far higher if a common text is got wrong.",
+        )
 
 
 def _rivals(result: TextAuditResult) -> Iterator[Alert]:
@@ -195,6 +227,11 @@ def _few_rows(result: TextAuditResult) -> Iterator[Alert]:
             f"{horizon.units_needed:,} needed without a single error.",
             'That does not mean "unsafe".',
         )
+
+
+def _assumption(result: TextAuditResult) -> Iterator[Alert]:
+    if assumption := result.certificate.assumption:
+        yield Alert(f"The certificate is conditional: {assumption}", "")
 
 
 def _lowered(sentence: str) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from iclgauge.records.base import Interval
 from iclgauge.records.certificate import Horizon
@@ -42,7 +42,7 @@ def accuracies(result: TextAuditResult) -> Axes:
     own = bar("The model", result.risk.accuracy, canvas.PALE_BLUE)
     axes = canvas.draw_bars([own, *rivals], "Holdout accuracy", reach=1)
     axes.set_xlim(0, 1)
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.xaxis.set_major_formatter(FuncFormatter(_percent))
     return axes
 
 
@@ -62,7 +62,7 @@ def mix_curve(study: PromptStudy) -> Axes:
             axes.axhline(study.baselines[name].mean, color=colour, ls=dashes, lw=1.3, label=label)
     axes.set_xticks(at, [f"{mix.source}:{mix.target}" for mix in mixes])
     axes.set_ylim(max(0, axes.get_ylim()[0] - 0.01), min(1.005, axes.get_ylim()[1] + 0.01))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(FuncFormatter(_percent))
     canvas.add_legend(axes, columns=3)
     return axes
 
@@ -99,5 +99,9 @@ def _rates_by_token(tokens: list[int], lines: list[Line], y_label: str, least: f
     axes = canvas.step_axes("Token of the answer", y_label)
     rates = [value or 0 for line in lines for value in line.values]
     canvas.draw_lines(axes, tokens, lines, canvas.limits([least, *rates], reach=1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(FuncFormatter(_percent))
     return axes
+
+
+def _percent(share: float, _position: int) -> str:
+    return f"{round(100 * share, 6):g}%"

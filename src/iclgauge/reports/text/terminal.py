@@ -26,9 +26,10 @@ def print_text_prediction(prediction: TextPrediction, console: Console) -> None:
         beyond = sum(bool(row.beyond_safe_length) for row in rows)
         done = f"Wrote {count(len(rows), 'answer')}; {beyond:,} ran past the certified length."
     promise = (
-        f"On texts like the run's target, at most {rate_bound(prediction.error_upper)} are wrong "
-        f"on average (a {prediction.kind} at {confidence(prediction.delta)}). For other texts "
-        "nothing is promised."
+        f"Of distinct texts like the run's labelled target rows, at most "
+        f"{rate_bound(prediction.error_upper)} are wrong on average ({prediction.kind}, at "
+        f"{confidence(prediction.delta)}). That does not cover other texts, such as those that "
+        "fit none of the labels."
     )
     for line in (done, promise):
         console.print(Text(printable(line)))

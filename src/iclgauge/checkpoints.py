@@ -1,0 +1,103 @@
+"""Work in progress, kept on disk so that the same command can go on where it was stopped.
+
+A pipeline is deterministic, so it resumes by running again from the top, and each long piece of
+work first looks here. Nothing is kept unless a store is open.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+
+from iclgauge import progress
+from iclgauge.files import write_atomically
+
+Arrays = Mapping[str, NDArray[Any]]
+
+SECONDS_BETWEEN = 20.0
+SECONDS_WORTH_KEEPING = 1.0
+# Large states are saved less often, so that saving takes at most this share of the time.
+_SAVING_SHARE = 0.05
+OWNER = "request.json"
+
+
+@dataclass
+class _Store:
+    folder: Path
+    owner: str
+    salt: str
+    announced: bool = False
+
+
+_store: ContextVar[_Store | None] = ContextVar("checkpoints", default=None)
+
+
+@contextmanager
+def kept_in(folder: Path, owner: str, salt: str) -> Iterator[None]:
+    """Keep checkpoints in `folder`, for a run that `owner` describes. Another `salt` finds none."""
+    token = _store.set(_Store(folder, owner, owner + salt))
+    try:
+        yield
+    finally:
+        _store.reset(token)
+
+
+class Checkpoint:
+    """One piece of work. `describe` gives what sets it apart from the run's other pieces."""
+
+    def __init__(self, describe: Callable[[], Iterable[object]] | None) -> None:
+        self._store = _store.get() if describe else None
+        self._name = ""
+        if self._store and describe:
+            self._name = f"{digest([self._store.salt, *describe()])}.safetensors"
+        self._last, self._wait = monotonic(), SECONDS_BETWEEN
+
+    def load(self) -> Arrays | None:
+        """What was last saved. A damaged file counts as none, and the work is done again."""
+        if self._store is None:
+            return None
+        try:
+            saved = safetensors.numpy.load((self._store.folder / self._name).read_bytes())
+        except (OSError, SafetensorError):
+            return None
+        if saved.pop("digest", np.zeros(0)).tobytes().hex() != _digest_of(saved):
+            return None
+        if not self._store.announced:
+            progress.note("Resuming from the checkpoints of an interrupted run.")
+            self._store.announced = True
+        return saved
+
+    def offer(self, arrays: Callable[[], Arrays], *, final: bool = False) -> None:
+        """Save, if enough work has been done since the last time."""
+        began = monotonic()
+        if not self._store or began - self._last < (SECONDS_WORTH_KEEPING if final else self._wait):
+            return
+        content = {name: np.ascontiguousarray(each) for name, each in arrays().items()}
+        content["digest"] = np.frombuffer(bytes.fromhex(_digest_of(content)), np.uint8)
+        write_atomically(self._store.folder / OWNER, self._store.owner)
+        write_atomically(self._store.folder / self._name, safetensors.numpy.save(content))
+        self._last = monotonic()
+        self._wait = max(SECONDS_BETWEEN, (self._last - began) / _SAVING_SHARE)
+
+
+def digest(parts: Iterable[object]) -> str:
+    """Of arrays by their values, and of anything else by its `repr`."""
+    found = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            found.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+        found.update(repr(part.shape if isinstance(part, np.ndarray) else part).encode())
+    return found.hexdigest()
+
+
+def _digest_of(arrays: Arrays) -> str:
+    return digest(part for name in sorted(arrays) for part in (name, arrays[name]))

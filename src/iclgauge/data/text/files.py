@@ -1,0 +1,101 @@
+"""A file of texts as it was read, and what its readers share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+
+import polars as pl
+
+from iclgauge.data.conditions import among, check_known, parse_condition
+from iclgauge.data.tables import Table, read_table
+from iclgauge.data.tables.cells import counted
+from iclgauge.data.text.columns import (
+    names_texts,
+)
+from iclgauge.data.text.rows import Row
+from iclgauge.errors import InputError
+from iclgauge.settings.data import ReadSettings
+from iclgauge.settings.text import LabelSettings
+
+
+@dataclass(frozen=True)
+class TextFile:
+    name: str
+    sha256: str
+    rows: list[Row]
+    """Every row, in order. A blank text is empty; a blank or unmapped label is None."""
+    labels: list[str]
+    """The names of the task's labels."""
+    codes: list[str]
+    """The labels as the file writes them."""
+    text_column: str
+    label_column: str | None
+    notes: list[str]
+
+    @property
+    def labelled(self) -> list[Row]:
+        """The rows that can be demonstrated, trained on and marked."""
+        return [row for row in self.rows if row.text and row.label is not None]
+
+
+def several(given: object) -> Sequence[object]:
+    if given is None:
+        return []
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def as_table(texts: object) -> object:
+    """A list of strings as a table of one column; anything else as it is."""
+    if isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):
+        return pl.DataFrame({"text": texts}, schema={"text": pl.String})
+    return texts
+
+
+def distinctly_named(file: TextFile, earlier: Sequence[TextFile]) -> TextFile:
+    if all(file.name != other.name for other in earlier):
+        return file
+    name = f"{file.name} ({len(earlier) + 1})"
+    rows = [replace(r, origin=name, place=r.place.replace(file.name, name, 1)) for r in file.rows]
+    return replace(file, name=name, rows=rows)
+
+
+def rows_where(
+    sources: Sequence[object], files: Sequence[TextFile], condition: str, settings: ReadSettings
+) -> set[Row]:
+    """The rows of `files`, read from `sources`, that meet `--target-where`."""
+    column, wanted = parse_condition(condition)
+    tables = (read_table(source, settings) for source in sources)
+    cells = [cell for table in tables for cell in table.text(table.find(column, "--target-where"))]
+    check_known(column, wanted, set(filter(None, cells)))
+    rows = (row for file in files for row in file.rows)
+    return {row for row, picked in zip(rows, among(cells, wanted), strict=True) if picked}
+
+
+def only_column(
+    table: Table, source: object, named: str | None, settings: ReadSettings, option: str
+) -> str:
+    (text,) = table.columns
+    guessed = isinstance(source, str | PathLike) and settings.header_line is None
+    if guessed and table.has_header and text != named and not names_texts(text):
+        table.notes.append(f"{text!r} was read as the header. If it is a text, give {option} 0.")
+    return text
+
+
+def for_target(settings: LabelSettings) -> LabelSettings:
+    if settings.target_header_line is None:
+        return settings
+    return settings.model_copy(update={"header_line": settings.target_header_line})
+
+
+def check_apart(table: Table, text: str, label: str | None) -> None:
+    if text == label:
+        raise InputError(
+            f"Column {text!r} of {table.name} cannot hold both the texts and the labels. "
+            "Name a different column for each."
+        )
+
+
+def blank_notes(what: str, rows: Sequence[Row]) -> list[str]:
+    if not rows:
+        return []
+    return [f"The {what} is blank in {counted(len(rows), 'row')}, first at {rows[0].place}."]

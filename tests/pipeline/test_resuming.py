@@ -1,0 +1,143 @@
+"""Real processes are stopped at several stages, and run again with the same command."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from toy_text import FAST, reviews, saved_model
+
+import iclgauge
+from iclgauge import InputError, checkpoints
+from iclgauge.cli import main
+from iclgauge.training.loop import Trainer
+
+OPTIONS = {
+    "effort": "quick",
+    "samples": 64,
+    "target_samples": 80,
+    "width": 8,
+    "steps": 30,
+    "batch_size": 8,
+    "dropout": 0.1,
+    "twins": 3,
+    "twin_steps": 12,
+    "memory": 1e-4,
+}
+WORDS = ["audit", "task:recurrence-shift"]
+WORDS += [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items()]
+
+# Saves at every chance, and meets its end part-way through the named stage.
+DOOMED = """
+import contextlib, os, resource, signal, sys
+from iclgauge import checkpoints, cli, progress
+
+stage, end, *words = sys.argv[1:]
+checkpoints.SECONDS_BETWEEN = checkpoints.SECONDS_WORTH_KEEPING = 0
+checkpoints._SAVING_SHARE = 1e9
+
+@contextlib.contextmanager
+def task(label, total):
+    done = 0
+    def advance(amount):
+        nonlocal done
+        done += amount
+        if stage in label and done >= total / 2:
+            if end == "full":
+                resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+            else:
+                os.kill(os.getpid(), getattr(signal, end))
+    yield advance
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+progress.task = task
+sys.exit(cli.main(words))
+"""
+
+
+def stopped(stage, end, out):
+    command = [sys.executable, "-c", DOOMED, stage, end, *WORDS, "--out", str(out)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def contents(run):
+    files = (path for path in run.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(run): path.read_bytes() for path in files}
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    taken, step = [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda *given: taken.append(1) or step(*given))
+    return taken
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_an_audit_stopped_at_every_stage_ends_like_an_unbroken_one(tmp_path, steps, capsys):
+    assert main([*WORDS, "--out", str(tmp_path / "whole")]) == 0
+    unbroken, out = len(steps), tmp_path / "broken"
+
+    assert stopped("Training", "SIGKILL", out).returncode == -9
+    assert main([*WORDS, "--seed=1", "--out", str(out)]) == 2
+    assert "interrupted" in capsys.readouterr().err
+    interrupted = stopped("seeds each", "SIGINT", out)
+    assert (interrupted.returncode, "Resuming" in interrupted.stderr) == (1, True)
+    assert stopped("Screening", "SIGKILL", out).returncode == -9
+    full = stopped("Reading the holdout", "full", out)
+    assert (full.returncode, "Traceback" in full.stderr) == (2, False)
+    assert not (out / "result.json").exists()
+
+    steps.clear()
+    assert main([*WORDS, "--out", str(out)]) == 0
+    assert (len(steps), unbroken > 100) == (0, True)
+    assert contents(out) == contents(tmp_path / "whole")
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(checkpoints, "SECONDS_WORTH_KEEPING", 0)
+
+
+def test_a_text_audit_resumes_without_training_or_scoring_again(tmp_path, eager, monkeypatch):
+    old, new = reviews("film", 60), reviews("food", 40)
+    options = FAST | {"target": new, "model": saved_model(tmp_path / "model"), "lr": 0.03}
+    whole = iclgauge.audit(old, **options)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr("iclgauge.api.text_runs.save_text_audit", interrupt)
+        iclgauge.audit(old, out=tmp_path / "run", **options)
+    monkeypatch.setattr("iclgauge.models.language.LanguageModel.score", None)
+    monkeypatch.setattr(Trainer, "_run", None)
+    assert iclgauge.audit(old, out=tmp_path / "run", **options) == whole
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda data: data[:-40] + bytes(40)])
+def test_a_damaged_checkpoint_counts_as_none(tmp_path, eager, damage):
+    with checkpoints.kept_in(tmp_path, "{}", ""):
+        checkpoint = checkpoints.Checkpoint(lambda: ["work"])
+        checkpoint.offer(lambda: {"values": np.arange(9.0)})
+        assert checkpoint.load()["values"].tolist() == list(range(9))
+        assert checkpoints.Checkpoint(lambda: ["other work"]).load() is None
+        (file,) = tmp_path.glob("*.safetensors")
+        file.write_bytes(damage(file.read_bytes()))
+        assert checkpoint.load() is None
+
+
+def test_a_diverged_run_leaves_its_folder_free(tmp_path, eager):
+    wild = OPTIONS | {"optimizer": "sgd", "lr": 1e4, "clip": 0}
+    with pytest.raises(iclgauge.DivergenceError):
+        iclgauge.audit("task:recurrence", out=tmp_path, **wild)
+    assert not contents(tmp_path)
+
+
+def test_a_users_folder_is_left_exactly_as_it_was(tmp_path):
+    (tmp_path / "settings.json").write_text(json.dumps({"mine": 1}))
+    with pytest.raises(InputError, match="other files"):
+        iclgauge.audit("task:recurrence", out=tmp_path, **OPTIONS)
+    assert [path.name for path in tmp_path.iterdir()] == ["settings.json"]
