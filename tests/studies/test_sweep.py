@@ -19,6 +19,7 @@ from iclgauge.studies.cells import task_cell
 from iclgauge.studies.executors import Local
 from iclgauge.studies.grids import read_grid
 from iclgauge.studies.plots import check_plots
+from iclgauge.studies.store import Store
 
 ROOT = Path(__file__).parents[2]
 SMALL = {"width": 8, "layers": 1, "heads": 1, "steps": 12, "batch_size": 4, "samples": 24}
@@ -161,6 +162,25 @@ class TestRunning:
         assert result.computed == 1
         assert [each.cell for each in result.failed] == ["task_option.fate=exits, seed=0"]
         assert "process died" in result.failed[0].reason
+
+    def test_an_interrupt_while_saving_stops_the_workers(self, tmp_path, monkeypatch):
+        stopped = []
+
+        def run(_, batches, files, peak):
+            try:
+                yield batches[0][0].result()
+            finally:
+                stopped.append(True)
+
+        def interrupt(*_):
+            raise KeyboardInterrupt
+
+        monkeypatch.setattr(Local, "run", run)
+        monkeypatch.setattr(Store, "save", interrupt)
+        with pytest.raises(KeyboardInterrupt) as held:  # its frames keep the generator alive
+            sweep(grid(tmp_path))
+        assert held.traceback
+        assert stopped
 
     def test_cells_that_cannot_fit_are_named_and_a_dry_run_writes_nothing(self, tmp_path):
         path = grid(tmp_path, "[[case]]\n[[case]]\nwidth = 16384\nlayers = 256", seeds=1)

@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
@@ -37,7 +37,7 @@ class Executor(Protocol):
     def memory(self) -> float:
         """Bytes that one cell may use."""
 
-    def run(self, batches: Sequence[Batch], files: Files, peak: float) -> Iterator[CellResult]:
+    def run(self, batches: Sequence[Batch], files: Files, peak: float) -> Generator[CellResult]:
         """Every cell's result, as it finishes. `peak` is the bytes of the largest batch."""
 
 
@@ -66,7 +66,7 @@ class Local:
             limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
         return min(limits)
 
-    def run(self, batches: Sequence[Batch], files: Files, peak: float) -> Iterator[CellResult]:
+    def run(self, batches: Sequence[Batch], files: Files, peak: float) -> Generator[CellResult]:
         cores = torch.get_num_threads()
         jobs = self.jobs or (int(min(cores, self.memory / peak)) if self.device == "cpu" else 1)
         jobs = min(jobs, len(batches))
@@ -76,7 +76,7 @@ class Local:
 
     def _in_processes(
         self, batches: Sequence[Batch], files: Files, jobs: int, threads: int
-    ) -> Iterator[CellResult]:
+    ) -> Generator[CellResult]:
         """A pool for each process, since one process that dies breaks its whole pool."""
         context = multiprocessing.get_context("spawn")
         waiting = list(reversed(batches))
@@ -92,7 +92,8 @@ class Local:
                     with suppress(BrokenProcessPool):
                         future = pool.submit(run_batch, waiting[-1], self.device, files)
                         running[future] = pool, waiting.pop()
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                # Once polars is imported, Ctrl-C no longer ends a wait that has no time limit.
+                for future in wait(running, 0.2, FIRST_COMPLETED).done:
                     pool, batch = running.pop(future)
                     if not isinstance(future.exception(), BrokenProcessPool):
                         idle.append(pool)
@@ -131,7 +132,7 @@ class Cluster:
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         return max((each["memory_limit"] or float("inf") for each in workers), default=float("inf"))
 
-    def run(self, batches: Sequence[Batch], files: Files, peak: float) -> Iterator[CellResult]:
+    def run(self, batches: Sequence[Batch], files: Files, peak: float) -> Generator[CellResult]:
         from distributed import as_completed
 
         if batches and not self.client.nthreads():

@@ -1,6 +1,7 @@
 """Running a grid: reuse what is stored, set aside what cannot fit, and batch the rest."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from iclgauge import progress
@@ -47,9 +48,12 @@ class Run:
             return
         batches = sorted(self._batches(), key=self._seconds, reverse=True)
         peak = PROCESS_BYTES + max(len(each) * self.costs[each[0].key].memory for each in batches)
-        label = f"{self.name}: {len(self.costs):,} cells"
-        with progress.task(label, sum(map(self._seconds, batches))) as advance:
-            for result in executor.run(batches, self.files, peak):
+        with (
+            progress.task(f"Running {self.name}", sum(map(self._seconds, batches))) as advance,
+            # Closing stops the workers, even if an interrupt or a full disk comes while saving.
+            closing(executor.run(batches, self.files, peak)) as results,
+        ):
+            for result in results:
                 store.save(result)
                 self.results[result.key] = result
                 advance(self.costs[result.key].seconds)

@@ -11,9 +11,9 @@ import numpy as np
 from iclgauge.arrays import Floats
 from iclgauge.certificates.intervals import difference_interval, mean_interval
 from iclgauge.data.text import Row, Template, read_source
+from iclgauge.data.text.answers import read_unlabelled
 from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.data.text.mixing import Demonstrations
-from iclgauge.data.text.reading import read_unlabelled
 from iclgauge.errors import InputError
 from iclgauge.models.language import Prompter, load_language_model
 from iclgauge.models.language.labelling import LabelNetwork
