@@ -5,6 +5,7 @@ import pytest
 
 from iclgauge.data.tasks import Task, load_task, task_splits
 from iclgauge.data.tasks.fresh import FreshEpisodes
+from iclgauge.data.tasks.own import check_draws
 from iclgauge.errors import InputError
 from iclgauge.settings.data import DataSettings
 
@@ -216,6 +217,54 @@ class Drawn(Task):
         return self.episodes(rng.normal(0, self.spread if target else 1, (n, 4, 1)))
 
 
+class Slopes(Task):
+    """Pairs (x, w x). The likeliest slip is to draw one w for all n episodes."""
+
+    shared: bool
+    noise: float = 0.0
+
+    def sample(self, n, rng, *, target):
+        x = rng.standard_normal((n, self.shots + 1))
+        y = x * rng.standard_normal((1 if self.shared else n, 1))
+        y += rng.normal(0, self.noise, y.shape)
+        return self.episodes(np.stack([x, y], axis=2).reshape(n, -1, 1).tolist())
+
+
+class Untargeted(Task):
+    def sample(self, n, rng):
+        return self.episodes(rng.standard_normal((n, 4, 1)))
+
+
+@pytest.mark.parametrize(("shots", "noise"), [(1, 0), (10, 0), (10, 2)])
+def test_episodes_that_share_a_function_are_refused(shots, noise):
+    with pytest.raises(InputError, match="not independent"):
+        load(Slopes(shared=True, shots=shots, noise=noise))
+    assert load(Slopes(shared=False, shots=shots, noise=noise)).shots == shots
+
+
+@pytest.mark.parametrize("name", [*CLASSES, "linear-dynamics", "signed-recurrence"])
+def test_independent_episodes_pass_for_independent(name):
+    check_draws(load(name))
+
+
+def test_hashes_show_a_change_that_the_kept_episodes_do_not():
+    class Rare(Task):
+        rate: float = 1e-12
+
+        def sample(self, n, rng, *, target):
+            return self.episodes(
+                rng.standard_normal((n, 6, 1)) + (rng.random((n, 1, 1)) < self.rate)
+            )
+
+    def hashes(task):
+        return task_splits(task, DataSettings(target_samples=8), default_samples=4).summary.hashes
+
+    assert hashes(Rare()) == hashes(Rare())
+    assert hashes(Rare())["the episodes drawn"] == hashes(Rare(rate=1e-9))["the episodes drawn"]
+    assert hashes(Rare()) != hashes(Rare(rate=1e-9))
+    assert hashes(Rare())["the episodes drawn"] != hashes(Rare(horizon=2))["the episodes drawn"]
+
+
 def test_a_class_has_options_and_shows_its_own_shift():
     assert [load(Drawn, f"spread={spread}").shifted for spread in (1, 2)] == [False, True]
     assert load(Drawn(spread=3), shots=1).model_dump(include={"name", "spread", "shots"}) == {
@@ -244,6 +293,7 @@ def test_a_class_has_options_and_shows_its_own_shift():
         ("math:nothing", {}, "math has no nothing"),
         ("math:pi", {}, "not a task"),
         (Task, {}, "Define its sample"),
+        (Untargeted, {}, r"sample\(self, n, rng, \*, target\)"),
         (Drawn, {}, "needs --task-option spread"),
         (Drawn(spread=1, seed=0), {}, "holdout would be its training data"),
         (lambda x: x, {}, r"\(inputs, rng\)"),

@@ -9,6 +9,7 @@ from scipy import stats
 from toy_data import TINY
 
 import iclgauge
+from iclgauge import checkpoints
 from iclgauge.cli import main
 from iclgauge.errors import InputError
 from iclgauge.measure.shots import bootstrap_means
@@ -16,6 +17,7 @@ from iclgauge.pipeline.inputs import load_inputs
 from iclgauge.pipeline.setup import set_up
 from iclgauge.reports.answers import audit_answers
 from iclgauge.settings.audit import AuditSettings
+from iclgauge.training.loop import Trainer
 
 ROOT = Path(__file__).parents[2]
 SMALL = TINY | {"target_samples": 80, "shots": 3, "twins": 0, "reweight": "off"}
@@ -53,6 +55,38 @@ def test_a_fresh_audit_claims_only_what_it_measured(tmp_path):
     assert iclgauge.audit("task:linear", **again).risk.target == result.risk.target
     with pytest.raises(InputError, match="another kind of prompt"):
         iclgauge.audit("task:recurrence", init=tmp_path)
+
+
+def test_a_fresh_run_resumes_in_its_curriculum_unless_its_task_was_edited(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(checkpoints, "_SAVING_SHARE", 1e9)
+    options = FRESH | {"curriculum_shots": "1+1", "curriculum_steps": 4, "out": tmp_path / "run"}
+    taken, step = [], Trainer.step
+
+    def audit(early_gain, stop=None, **changes):
+        def counted(trainer, state, lanes, number, team):
+            if number == stop:
+                raise KeyboardInterrupt
+            taken.append(number)
+            return step(trainer, state, lanes, number, team)
+
+        # Only the curriculum's short prompts show the gain, and none of those is kept.
+        (tmp_path / "lab.py").write_text(
+            f"def f(x, rng):\n    return x[:, 0] * rng.normal() * (len(x) > 2 or {early_gain})\n"
+        )
+        taken.clear()
+        monkeypatch.setattr(Trainer, "step", counted)
+        return iclgauge.audit(runpy.run_path(str(tmp_path / "lab.py"))["f"], **options | changes)
+
+    whole = audit(1, out=None)
+    with pytest.raises(KeyboardInterrupt):
+        audit(1, stop=7)
+    with pytest.raises(InputError, match="interrupted"):
+        audit(20)
+    assert audit(1) == whole
+    assert taken == list(range(7, 13))
+    with pytest.raises(InputError, match="another run"):
+        audit(20)
 
 
 def test_a_mixture_with_a_training_set_gets_twins_and_weights():

@@ -77,7 +77,7 @@ def label_candidates(task: Task | None) -> dict[str, Candidates]:
     if isinstance(task, Linear | SparseLinear) and task.pool and task.pool <= _LARGEST_POOL:
         (pool,) = task.pooled(np.arange(task.pool))
         found["memorising"] = (
-            f"the best predictor if the function were one of the pool's {task.pool:,}",
+            f"the best predictor on the source, whose function is one of the pool's {task.pool:,}",
             variants(fits.pool_posterior, pool=[pool], noise=[task.noise]),
         )
     return found

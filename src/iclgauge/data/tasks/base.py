@@ -90,6 +90,7 @@ class Task(BaseModel, ABC):
 
         Each demonstration, like the query with its outputs, is `horizon + 1` values.
         """
+        values = np.asarray(values)
         if not (np.abs(values) < _LARGEST_VALUE).all():
             raise InputError(
                 f"task:{self.name} gives NaN, or grows past {_LARGEST_VALUE:g} within "

@@ -18,6 +18,11 @@ from iclgauge.errors import InputError
 
 _KINDS = "Give a function (inputs, rng) -> labels, or a subclass of iclgauge.Task."
 _TRIED = 8
+_CALLS = 24
+_COMPARED_VARIABLES = 4
+# Among independent episodes, the call explains about 1 / 24 of a statistic's variance in rank.
+# This share is a Kruskal-Wallis statistic of 115 on 23 degrees of freedom: p is about 1e-13.
+_MOST_EXPLAINED = 0.2
 
 
 class OwnFunction(FunctionTask):
@@ -97,7 +102,14 @@ def described(given: object, name: str | None) -> tuple[type[Task], dict[str, An
 
 
 def check_draws(task: Task) -> None:
-    """Refuse a task whose draws would not keep the training data and the holdout apart."""
+    """Refuse a task whose holdout would not be independent draws, apart from its training data."""
+    try:
+        signature(task.sample).bind("n", "rng", target=False)
+    except TypeError:
+        raise InputError(
+            f"task:{task.name} cannot be asked for episodes. Define it as "
+            "sample(self, n, rng, *, target)."
+        ) from None
     for target in (False, True):
         first, again, other = (
             task.sample(_TRIED, np.random.default_rng(seed), target=target) for seed in (0, 0, 1)
@@ -117,3 +129,27 @@ def check_draws(task: Task) -> None:
                 f"task:{task.name} gave the same episodes for two seeds, so its holdout would be "
                 "its training data. Draw every random number from the rng that it is given."
             )
+    # A function is called with a seed of its own for each episode.
+    if not isinstance(task, OwnFunction) and _explained_by_call(task) > _MOST_EXPLAINED:
+        raise InputError(
+            f"task:{task.name} gives episodes that share something random within one call of "
+            "sample. They are not independent, which would void the certificate. Draw each "
+            "episode's own coefficients, as arrays with n rows."
+        )
+
+
+def _explained_by_call(task: Task) -> float:
+    """The largest share of an episode statistic's variance that lies between calls of `sample`."""
+    from scipy.stats import rankdata  # slow to import, and only a user's class needs it
+
+    calls = [
+        task.sample(_CALLS, rng, target=True) for rng in np.random.default_rng(0).spawn(_CALLS)
+    ]
+    if len({call.values.shape for call in calls}) > 1:
+        return 1.0
+    values = np.concatenate([call.values[..., :_COMPARED_VARIABLES] for call in calls])
+    values = values.astype(np.float64)
+    moments = values.sum(axis=1), values.mT @ values, values[:, :-1].mT @ values[:, 1:]
+    ranks = rankdata(np.hstack([each.reshape(len(values), -1) for each in moments]), axis=0)
+    between = ranks.reshape(_CALLS, _CALLS, -1).mean(axis=1).var(axis=0)
+    return float(np.max(between / ranks.var(axis=0).clip(1e-9)))

@@ -1,7 +1,6 @@
 """Drawing an audit's splits from a task."""
 
 from dataclasses import dataclass, replace
-from hashlib import sha256
 from zlib import crc32
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.splits import Splits
 from iclgauge.data.tasks.base import Task
+from iclgauge.data.tasks.fingerprint import task_hashes
 from iclgauge.data.tasks.fresh import FreshEpisodes
 from iclgauge.errors import InputError
 from iclgauge.records.data import DataSummary, SplitSize
@@ -58,8 +58,6 @@ def task_splits(
             f"episodes of shape {parts['holdout'].values.shape[1:]}. Make them alike."
         )
 
-    # A run folder must not take changed code for the task that it already holds.
-    drawn = sha256(train.values.tobytes() + parts["holdout"].values.tobytes()).hexdigest()
     summary = DataSummary(
         origin="task",
         source=f"task:{task.name}",
@@ -77,7 +75,7 @@ def task_splits(
         variables=[f"x{k + 1}" for k in range(train.dim)],
         loss=_loss_in_words(train),
         noise_floor=task.noise_floor,
-        hashes={"the episodes drawn": drawn},
+        hashes=task_hashes(task, [train, parts["holdout"]]),
         notes=[_fresh_note(stream, len(train))] if stream else [],
     )
     if stream:
