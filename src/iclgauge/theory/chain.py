@@ -212,7 +212,7 @@ def _notes(case: Case, settings: BoundsSettings, run: RunFacts | None) -> list[s
     ]
     if "horizon" in run.result.not_measured:
         notes.append(
-            "Nothing is fed back on this task, so the rollout rows are of the query alone."
+            "Nothing is fed back here, so the rollout rows are of the query alone."
         )
     if not case.has_norms:
         notes.append("The printed theorems are fed with the measured constants.")
