@@ -197,6 +197,22 @@ class TestRunning:
         last = results(tmp_path / "out").filter(learner="model", metric="target_last")
         assert last["value"].n_unique() == 2
 
+    def test_memorising_is_drawn_even_where_it_is_not_the_best_baseline(self, tmp_path):
+        settings = TINY.replace("horizon = 2", "shots = 6\ntarget_samples = 64\nsamples = 16")
+        settings = settings.replace('baselines = "floors"', "task_option.pool = 2")
+        plot = '[[plot]]\nx = "position"\ny = "target"'
+        result = sweep(grid(tmp_path, plot, source="task:linear", settings=settings, seeds=1))
+        drawn = {curve.label: curve.y[0].mean for curve in result.charts[0].rows[0][0].curves}
+        (best,) = set(drawn) - {"model", "zero", "bayes", "memorising"}
+        assert drawn[best] < drawn["memorising"]
+
+    def test_a_file_past_the_limit_is_refused_before_any_training(self, tmp_path, monkeypatch):
+        monkeypatch.setattr("iclgauge.data.tables.limits.MAX_BYTES", 100)
+        write_series(tmp_path / "walks.csv")
+        with pytest.raises(InputError, match="more than the limit"):
+            sweep(grid(tmp_path, source="walks.csv", settings=TINY))
+        assert not (tmp_path / "out").exists()
+
     def test_other_files_in_out_are_left_alone(self, tmp_path):
         (tmp_path / "out" / "cells").mkdir(parents=True)
         (tmp_path / "out" / "results.csv").write_text("mine")
@@ -224,6 +240,9 @@ class TestRunning:
         ("[gird]\nlr = [1]", "no key gird"),
         ("[grid\n", "not UTF-8 TOML"),
         ('init = "runs/a"', "leave out init"),
+        ("[grid]\ncase = [1, 2]", "numbered for you"),
+        pytest.param(f"[grid]\nlr = {list(range(1, 50_002))}", "limit is 100,000", id="long"),
+        ('[[plot]]\nx = "step"', "needs checkpoints"),
         ('[[plot]]\nx = "lr"', "x cannot be 'lr'"),
         ('[[plot]]\nx = "position"\ny = "loss"', "y cannot be 'loss'"),
         ('[[case]]\nlr = 1\n[[case]]\nlr = 1\nclip = 2\n[[plot]]\nx = "lr"', "value of its own"),

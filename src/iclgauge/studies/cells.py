@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from iclgauge.data.tables.limits import check_bytes
 from iclgauge.data.tasks import load_task
 from iclgauge.errors import InputError
 from iclgauge.files import write_atomically
@@ -39,6 +40,7 @@ class Data:
     def of_file(cls, path: Path, files: Files) -> "Data":
         """Also puts the bytes in `files`."""
         try:
+            check_bytes(path.stat().st_size, str(path))
             content = path.read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error

@@ -3,7 +3,7 @@
 import itertools
 import math
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,6 +18,7 @@ _TABLES = ("task_option", "group_share")
 _NOT_OPTIONS = {
     "seed": "Put `seeds = N` at the top of the file, and give the first with --seed.",
     "seeds": "Put `seeds = N` at the top of the file, before any [table].",
+    "case": "Cases are numbered for you. Write each as a [[case]] table.",
     "device": "Give --device on the command line.",
 }
 
@@ -81,7 +82,7 @@ def _parsed(path: Path) -> _GridFile:
         known = ", ".join((Plot if "." in where else _GridFile).model_fields)
         hint = "" if "." in where else " Options go under [settings], or under [grid] to vary."
         raise InputError(f"There is no key {where}. The keys there are {known}.{hint}") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"This is not UTF-8 TOML: {error}.") from error
 
 
@@ -96,7 +97,7 @@ def _expanded(file: _GridFile, folder: Path, first_seed: int, seeds: int | None)
     for name, values in crossed.items():
         if not isinstance(values, list) or not values:
             raise InputError(f"[grid] {name} must be a list of values. Fix one under [settings].")
-        if any(values.count(value) > 1 for value in values):
+        if len({_comparable(value) for value in values}) < len(values):
             raise InputError(f"[grid] {name} lists a value twice. Keep one.")
         if name in fixed or any(name in case for case in cases):
             raise InputError(f"{name} is set both in [grid] and outside it. Keep one.")
@@ -119,6 +120,10 @@ def _expanded(file: _GridFile, folder: Path, first_seed: int, seeds: int | None)
             place = ", ".join(f"{name}={value}" for name, value in labels.items())
             raise InputError(f"At {place}: {error}" if place else str(error)) from error
     return Grid(points, maker.files, [*crossed, *["case"] * bool(cases)], file.plot)
+
+
+def _comparable(value: Any) -> Hashable:
+    return value if isinstance(value, Hashable) else repr(value)
 
 
 def _flat(table: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,6 +23,8 @@ _METRICS = {
     "constants": ("gradient_norm", "smoothness", "input_lipschitz", "loss_max", "unconverged"),
 }
 _DEFAULT = ("train", "target", "rollout", "beta_mean", "beta_max", *_METRICS["constants"][:3])
+# Beside the best other baseline. Memorising says most where it does badly.
+_ALWAYS_SHOWN = ("model", "zero", "bayes", "memorising")
 _WITHIN_A_CELL = ("position", "step")
 _MOST_ROWS = 6
 
@@ -31,7 +33,10 @@ def check_plots(grid: Grid) -> None:
     """Before any training."""
     columns = list(dict.fromkeys(name for point in grid.points for name in point.labels))
     columns.remove("seed")
-    measures = {point.cell.settings.model_dump()["measure"] for point in grid.points}
+    cells = [
+        point.cell.settings.model_dump(include={"measure", "checkpoints"}) for point in grid.points
+    ]
+    measures = {cell["measure"] for cell in cells}
     metrics = [name for measure in sorted(measures) for name in _METRICS[measure]]
     for plot in grid.plots:
         asked = [("x", plot.x, [*columns, *_WITHIN_A_CELL]), *(("y", y, metrics) for y in plot.y)]
@@ -43,6 +48,8 @@ def check_plots(grid: Grid) -> None:
                     f"[[plot]] {key} cannot be {name!r}. "
                     + (f"Choose from {', '.join(known)}." if known else "Leave it out.")
                 )
+        if plot.x == "step" and not any(cell["checkpoints"] for cell in cells):
+            raise InputError('[[plot]] x = "step" needs checkpoints, such as checkpoints = 10.')
         if plot.x in columns and plot.x not in grid.axes:
             of_case = {point.labels["case"]: point.labels.get(plot.x) for point in grid.points}
             if None in of_case.values() or len(set(map(str, of_case.values()))) < len(of_case):
@@ -97,7 +104,7 @@ def _panel(
     found = {name: each for name in levels(table, "learner") if (each := curves(name))}
     if metric.startswith(("train", "source")) and "discrepancy" in levels(table, "metric"):
         found.pop("bayes", None)  # it knows the target's law, so it is no floor on the source
-    shown = [name for name in ("model", "zero", "bayes") if name in found]
+    shown = [name for name in _ALWAYS_SHOWN if name in found]
     if fitted := [name for name in found if name not in shown]:
         shown.append(min(fitted, key=lambda name: np.mean([y.mean for y in found[name][0].y])))
     return Panel(

@@ -17,7 +17,9 @@ from iclgauge.reports.wording import number, printable, shortened
 _PANEL_INCHES = (4.0, 3.2)
 _COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", INK)
 _MARKERS = "os^Dv"
-_DASHES = ("--", ":", "-.")
+# Each of these looks the same in every panel.
+_OWN_DASHES = {"zero": (4, 2), "bayes": (1, 1.5), "memorising": (1, 0)}
+_DASHES = ((6, 1.5, 1, 1.5), (2, 2), (9, 3))
 _LOG_SPAN = 50
 _LETTERS_ACROSS = 45
 _FOOTNOTE = "Estimates: means over seeds, with 95% intervals where there is more than one seed."
@@ -63,7 +65,8 @@ def _draw(axes: Axes, panel: Panel) -> None:
         label = _text(curve.label)
         if curve.role == "baseline":
             alone = "_" if len(x) == 1 else ""
-            axes.plot(x, mean, next(dashes), color=GREY, lw=1.2, label=label, marker=alone, ms=20)
+            pattern = _OWN_DASHES.get(curve.label) or next(dashes)
+            axes.plot(x, mean, dashes=pattern, color=GREY, lw=1.2, label=label, marker=alone, ms=20)
             axes.fill_between(x, *ends, color=GREY, alpha=0.1, lw=0)
             continue
         colour, marker = next(styles)
