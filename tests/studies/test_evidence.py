@@ -24,8 +24,14 @@ def test_a_linear_statistic_gets_students_interval_over_the_complete_seeds():
     found = estimate(lambda y: y[2] - y[0], traced(values))
     kept = np.delete(values, 4, axis=0)
     expected = stats.ttest_rel(kept[:, 2], kept[:, 0]).confidence_interval()
-    assert found.seeds == 5
+    assert "5 seeds (1 more left out" in Claim("", "", found).verdict("x").evidence
     assert (found.interval.low, found.interval.high) == pytest.approx(tuple(expected))
+
+
+def test_a_statistic_that_no_seed_moves_keeps_its_least_margin():
+    values = np.random.default_rng(0).normal(size=(5, 3))
+    found = estimate(lambda y: 0.1 + round(y[0] / 100), traced(values), least_margin=0.5)
+    assert Claim("", "", found, above=0).verdict("x").verdict == "inconclusive"
 
 
 def test_the_interval_of_an_exponent_covers_the_truth():

@@ -24,6 +24,8 @@ class Estimate:
     interval: Interval | None
     """None if no seed has all the cells, or the statistic is not finite."""
     seeds: int
+    left_out: int = 0
+    """Seeds that lack a cell. They may be the very ones that diverged."""
 
     def __str__(self) -> str:
         if self.interval is None:
@@ -34,10 +36,11 @@ class Estimate:
         return f"{mean:.3g} ({low:.3g} to {high:.3g})"
 
 
-def estimate(statistic: Callable[..., float], *traces: Trace) -> Estimate:
+def estimate(statistic: Callable[..., float], *traces: Trace, least_margin: float = 0) -> Estimate:
     """A statistic of the traces' mean curves, with a jackknife interval over seeds.
 
     It uses the seeds that have every cell. For a linear statistic this is Student's interval.
+    `least_margin` is for a statistic that can stay put whichever seed is left out.
     """
     whole = [
         {seed for seed, row in zip(each.seeds, each.values, strict=True) if np.isfinite(row).all()}
@@ -51,13 +54,14 @@ def estimate(statistic: Callable[..., float], *traces: Trace) -> Estimate:
             return float(statistic(*means))
 
     n = len(seeds)
+    left_out = len({seed for each in traces for seed in each.seeds}) - n
     if not n or not all(each.x for each in traces) or not math.isfinite(centre := on(seeds)):
-        return Estimate(None, n)
+        return Estimate(None, n, left_out)
     others = [on(seeds[:k] + seeds[k + 1 :]) for k in range(n)] if n > 1 else [math.nan]
     if not np.isfinite(others).all():
-        return Estimate(Interval(mean=centre, low=None, high=None), n)
-    margin = stdtrit(n - 1, 0.975) * math.sqrt((n - 1) * np.var(others))
-    return Estimate(Interval(mean=centre, low=centre - margin, high=centre + margin), n)
+        return Estimate(Interval(mean=centre, low=None, high=None), n, left_out)
+    margin = max(stdtrit(n - 1, 0.975) * math.sqrt((n - 1) * np.var(others)), least_margin)
+    return Estimate(Interval(mean=centre, low=centre - margin, high=centre + margin), n, left_out)
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,8 @@ class Claim:
         sides = {"above": self.above, "below": self.below}
         rule = " and ".join(f"{side} {at:g}" for side, at in sides.items() if math.isfinite(at))
         seeds = f"{self.found.seeds} seed{'s' * (self.found.seeds != 1)}"
+        if self.found.left_out:
+            seeds += f" ({self.found.left_out} more left out, for unfinished cells)"
         evidence = f"{self.statistic}: {self.found}, {seeds}; the rule asks for {rule}."
         record = Verdict(
             experiment=experiment,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -29,6 +30,8 @@ TWO_SIZES = (50, 400)
 DEPARTURES = [
     'The paper calls both the gap and the rollout risk "generalisation error". Both are shown.',
     "N varies at horizons 1 and 2, and the horizon at N = 50 and 400; the two are not crossed.",
+    "Each horizon has its own model, whose demonstrations are as long, and rollout risk is the "
+    "mean over its outputs. So risk can fall with the horizon while errors add up along a rollout.",
     "The learned task is not the paper's: it is task:signed-recurrence in one dimension, with "
     "w near 0.8 or -0.8, and a small GPT-2 that sees two values a token, trained by AdamW.",
 ]
@@ -80,17 +83,22 @@ def horizon_claims(table: pl.DataFrame, task: str) -> Iterator[Claim]:
         estimate(lambda *each: slope(HORIZONS, np.mean(each, axis=0)), *gaps),
         above=0,
     )
+    # A bend sticks at whole horizons, where the jackknife would give it no width.
+    placed = partial(estimate, least_margin=0.5)
+    bends = [placed(partial(knee, HORIZONS), each) for each in rollouts]
     sharp = Claim(
         f"{task}: rollout risk rises sharply once the horizon passes ln N",
         "Its rise per step past ln N, less any before, as a share of the one-step risk",
         estimate(sharpness, *rollouts),
         above=0.02,
+        remark="Smooth growth that bends upward passes too. The best-fitting bend is at "
+        f"{bends[0]} for ln N = 3.9, and at {bends[1]} for 6.0.",
     )
     yield sharp
     yield Claim(
         f"{task}: that threshold moves up with N",
         "Best-fitting bend at N = 400 minus that at N = 50, in steps",
-        estimate(lambda few, many: knee(HORIZONS, many) - knee(HORIZONS, few), *rollouts),
+        placed(lambda few, many: knee(HORIZONS, many) - knee(HORIZONS, few), *rollouts),
         above=0,
         presupposes=sharp,
     )

@@ -53,13 +53,18 @@ def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
         yield from base.points("task:recurrence", usual | changes, labels, base.seeds(settings))
 
 
-def _beta(table: pl.DataFrame, axis: str) -> Trace:
-    return trace(table, "beta_mean", "samples" if axis == _BRIEF else axis, axis=axis)
+def _beta(table: pl.DataFrame, axis: str, metric: str = "beta_mean") -> Trace:
+    return trace(table, metric, "samples" if axis == _BRIEF else axis, axis=axis)
 
 
-def _exponent(table: pl.DataFrame, axis: str) -> Estimate:
-    beta = _beta(table, axis)
+def _exponent(table: pl.DataFrame, axis: str, metric: str = "beta_mean") -> Estimate:
+    beta = _beta(table, axis, metric)
     return estimate(partial(log_slope, beta.x), beta)
+
+
+def _of_largest(table: pl.DataFrame, axis: str) -> str:
+    found = _exponent(table, axis, "beta_max")
+    return f"The largest change seen, which is nearer to Def. 3 than the mean, has {found}."
 
 
 def _claims(table: pl.DataFrame) -> Iterator[Claim]:
@@ -68,14 +73,14 @@ def _claims(table: pl.DataFrame) -> Iterator[Claim]:
         "Exponent of N",
         _exponent(table, "samples"),
         below=-0.8,
-        remark="Theorem 1's is -1.",
+        remark=f"Theorem 1's is -1. {_of_largest(table, 'samples')}",
     )
     yield Claim(
         "With ln N steps and batches of sqrt(N), beta falls about as fast as N^-1/2, or faster",
         "Exponent of N",
         _exponent(table, _BRIEF),
         below=-0.4,
-        remark="Corollary 2's is -0.5, up to logarithms.",
+        remark=f"Corollary 2's is -0.5, up to logarithms. {_of_largest(table, _BRIEF)}",
     )
     yield Claim(
         "Beta grows about in proportion to the batch size, as its bound does",

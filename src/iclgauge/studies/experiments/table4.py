@@ -111,7 +111,8 @@ def _chart(table: pl.DataFrame) -> Chart:
 def _departures(_scale: Scale) -> list[str]:
     return [
         "The paper's texts are not public. These are 600 Rotten Tomatoes sentences (Pang and Lee, "
-        "2005) and lines of verse (Sheng and Uthus, 2020), with 100 queries from each.",
+        "2005) and lines of verse (Sheng and Uthus, 2020) that are labelled positive or negative, "
+        "with 100 queries from each.",
         f"It gives no recipe. This is LoRA of rank 8 with AdamW at 0.001, for {_SIZES['steps']} "
         "steps of 16 sentences (about one pass), with gradients clipped to norm 1.",
         "It does not define its loss or accuracy. Here both are over the two labels, uncalibrated.",

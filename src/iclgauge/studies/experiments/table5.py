@@ -104,7 +104,8 @@ def _chart(table: pl.DataFrame) -> Chart:
 def _departures(scale: Scale) -> list[str]:
     sizes = {
         "paper": "Widths 1218 and 2506 are rounded to 1216 and 2504, which the heads divide.",
-        "quick": "The base is 2 layers, 4 heads and width 32, not 12, 4 and 1218.",
+        "quick": "The base is 2 layers, 4 heads and width 32, not 12, 4 and 1218. So narrow a "
+        "model starts with nearly uniform attention, where the number of heads can hardly matter.",
     }
     return [
         sizes[scale],
