@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -175,3 +176,14 @@ def test_torch_is_never_imported(tmp_path):
     )
     words = ["certify", BACKTEST, "--predicted", "Naive", "--out", tmp_path]
     subprocess.run([sys.executable, "-c", code, *words], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_terminal_without_unicode_gets_the_result(tmp_path, flags):
+    table = tmp_path / "\u65e5\u672c.csv"
+    table.write_bytes((Path(__file__).parents[1] / "fixtures/statsforecast_cv.csv").read_bytes())
+    command = [sys.executable, "-m", "iclgauge", "certify", table, *flags]
+    done = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert (done.returncode, b"\\u65e5\\u672c" in done.stdout) == (0, True)

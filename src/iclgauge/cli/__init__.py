@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import tomllib
 from collections.abc import Sequence
@@ -22,6 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         # The process ends with the command, and a last garbage collection would only delay that.
         atexit.register(gc.freeze)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A user's text must not end a finished run on a terminal that cannot show it.
+            sys.stdout.reconfigure(errors="backslashreplace")
     tokens = list(sys.argv[1:] if arguments is None else arguments)
     try:
         app.config = _config_in(tokens)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import getdoc
@@ -46,7 +47,8 @@ class Common:
 
     def show(self, record: R, summary: Callable[[R, Console], None], wrote: object = None) -> None:
         if self.json:
-            print(record.model_dump_json(indent=2))
+            in_unicode = "utf" in (sys.stdout.encoding or "utf").lower()
+            print(record.model_dump_json(indent=2, ensure_ascii=not in_unicode))
             return
         console = Console(highlight=False)
         summary(record, console)
