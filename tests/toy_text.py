@@ -2,7 +2,6 @@
 
 import numpy as np
 import polars as pl
-
 import tiny_language as tiny
 
 FAST = {"shots": 2, "steps": 4, "effort": "quick", "twins": 0, "draws": 1, "batch_size": 6}

@@ -12,7 +12,9 @@ def test_a_share_has_the_exact_binomial_interval(hits, rows):
     assert (ours.low, ours.high) == pytest.approx(tuple(theirs))
 
 
-@pytest.mark.parametrize(("rows", "wins", "losses"), [(30, 0.02, 0.02), (90, 0.05, 0), (200, 0.2, 0.1)])
+@pytest.mark.parametrize(
+    ("rows", "wins", "losses"), [(30, 0.02, 0.02), (90, 0.05, 0), (200, 0.2, 0.1)]
+)
 def test_paired_gains_cover(rows, wins, losses):
     rng = np.random.default_rng(0)
     outcomes = rng.choice(3, size=(1500, rows), p=[wins, losses, 1 - wins - losses])

@@ -235,3 +235,15 @@ def test_few_rows_for_many_labels_do_not_spoil_calibrated_scores():
         (each.argmax(1) == truth[64:]).mean() for each in (logs[64:], fitted(logs[64:]))
     )
     assert after > before - 0.015
+
+
+def test_tokens_after_the_models_own_end_are_wrong(writer, monkeypatch):
+    ending, episodes = writer.network.answer_tokens.ending, TextEpisodes.of(ROWS[1:2])
+
+    def stop_early(_self, requests, _losses, chosen):
+        chosen[0][:] = requests[0].answer
+        chosen[0][1 : 1 + len(ending)] = ending
+
+    monkeypatch.setattr(type(writer), "_run_free", stop_early)
+    (attempt,) = writer.network.trained(writer.theta).attempts(episodes, rollout=True)
+    assert attempt.wrong.tolist() == [False] + [True] * (len(attempt.wrong) - 1)

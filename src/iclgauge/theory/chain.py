@@ -211,9 +211,7 @@ def _notes(case: Case, settings: BoundsSettings, run: RunFacts | None) -> list[s
         f"{certificate.delta:g}. All other measured figures are unclipped.",
     ]
     if "horizon" in run.result.not_measured:
-        notes.append(
-            "Nothing is fed back here, so the rollout rows are of the query alone."
-        )
+        notes.append("Nothing is fed back here, so the rollout rows are of the query alone.")
     if not case.has_norms:
         notes.append("The printed theorems are fed with the measured constants.")
     elif settings.b_p is None:

@@ -23,6 +23,7 @@ from iclgauge.models.network import Trained
 
 # Stands where the answer will, so that no prompt depends on the answer that it asks for.
 _PLACEHOLDER = "a"
+_NO_TOKEN = -1
 
 
 class AnswerTokens:
@@ -38,6 +39,12 @@ class AnswerTokens:
     def __call__(self, row: Row) -> Tokens:
         _, scored = self._template.parts(row.text, row.label or "")
         return self._pieces.later([scored])[0] + self.ending
+
+    def length_of(self, written: Sequence[int]) -> int:
+        """How many of the tokens belong to the answer: those up to its first break."""
+        size = len(self.ending)
+        ends = (k for k in range(size, len(written)) if tuple(written[k - size : k]) == self.ending)
+        return next(ends, len(written))
 
 
 class AnswerNetwork(TextNetwork):
@@ -73,7 +80,7 @@ class Attempt:
     losses: Floats
     """Minus the log-probability of each right token."""
     wrong: np.typing.NDArray[np.bool_]
-    """Whether another token was likelier."""
+    """Whether another token was likelier or, running free, the answer had already ended."""
     complete: bool
     """Whether the right answer is short enough to be written at all."""
 
@@ -132,6 +139,8 @@ class Writer(Trained[TextEpisodes]):
         chosen = _by_answer(found.likeliest, requests)
         if rollout:
             self._run_free(requests, losses, chosen)
+            for tokens in chosen:
+                tokens[self.network.answer_tokens.length_of(tokens.tolist()) :] = _NO_TOKEN
         lengths = (len(self.network.answer_tokens(row)) for row in episodes.query)
         return [
             Attempt(loss, tokens != request.answer, complete=length <= self.network.longest)

@@ -150,5 +150,5 @@ def _limits(prompts: PromptStudy, settings: AuditSettings) -> Limits:
         if majority and majority.mean < 1:
             tolerance, origin = 1 - majority.mean, "the commonest label's error on validation rows"
         else:
-            tolerance, origin = _ANSWER_TOLERANCE, "a fixed default; --tolerance sets another"
+            tolerance, origin = _ANSWER_TOLERANCE, "the default of --tolerance"
     return Limits(tolerance, 1.0, settings.delta, origin)
