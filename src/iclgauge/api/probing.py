@@ -32,7 +32,7 @@ def probe(run: str | Path, *, learner: UserLearner | None = None, **options: Any
         predictor = load_predictor(run, None, find_device(settings.device), False)
         rows = as_rows(folder.load_record(run / folder.PROBE_ROWS, ProbeRows).rows)
         prompted = TextEpisodes.of(rows).behind(predictor.demonstrations)
-        return _measured(predictor.trained, prompted, settings.episodes or 4, settings)
+        return _measured(predictor.learner, prompted, settings.episodes or 4, settings)
     model = load_learner(run, learner, settings.device)
     return _measured(model, load_probes(run, data), settings.episodes or 64, settings)
 

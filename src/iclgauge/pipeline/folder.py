@@ -57,6 +57,18 @@ def request(
     }
 
 
+def split_alike(
+    run: Path, earlier: DataSummary, data: DataSummary, settings: Settings, decisive: set[str]
+) -> bool:
+    """Whether `run`, whose data was `earlier`, had these inputs and `decisive` options."""
+    asked = load_json(run / SETTINGS).get("request", {}).get("settings", {})
+    return (
+        list(data.hashes.values()) == list(earlier.hashes.values())
+        and (data.target is None) == (earlier.target is None)
+        and settings.model_dump(mode="json", include=decisive).items() <= asked.items()
+    )
+
+
 def _weights_named_in(settings: Settings) -> list[str]:
     """SHA-256 of the weights in the folders that --init and --model name, which can change."""
     named = (getattr(settings, option, None) for option in ("init", "model"))

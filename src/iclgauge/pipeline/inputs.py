@@ -113,17 +113,11 @@ def _read_series(
 def _split_alike(
     summary: DataSummary, earlier: DataSummary, settings: ModelSettings, run: Path
 ) -> bool:
-    asked = folder.load_json(run / folder.SETTINGS).get("request", {}).get("settings", {})
     # A window may be given in one run and inherited in the other, so its resolved size counts.
     window = {"context", "horizon"}
     decisive = set(DataSettings.model_fields) - window - {"samples"}
-    options = settings.model_dump(mode="json", include=decisive)
-    return (
-        summary.model_dump(include=window) == earlier.model_dump(include=window)
-        and list(summary.hashes.values()) == list(earlier.hashes.values())
-        and (summary.target is None) == (earlier.target is None)
-        and options.items() <= asked.items()
-    )
+    same_window = summary.model_dump(include=window) == earlier.model_dump(include=window)
+    return folder.split_alike(run, earlier, summary, settings, decisive) and same_window
 
 
 def _listed(given: Any) -> list[Any]:

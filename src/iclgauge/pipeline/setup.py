@@ -44,9 +44,7 @@ def set_up(
     learner: UserLearner | None = None,
 ) -> Setup:
     train = splits.train
-    hardware = Hardware(
-        find_device(settings.device), bf16=settings.bf16, memory=int(settings.memory * 2**30)
-    )
+    hardware = hardware_for(settings)
     lags = _lags(train, settings)
     limits.check_prompts(train, lags)
     spec: ModelSpec | None = None
@@ -71,13 +69,11 @@ def set_up(
         settings.batch_size or DEFAULT_BATCH_SIZE,
     ):
         raise ValueError("Fresh splits must be drawn for the steps and batch size that they train.")
-    recipe = Recipe(
-        steps=steps,
-        batch_size=settings.batch_size or min(DEFAULT_BATCH_SIZE, len(train)),
-        lr=settings.lr or _DEFAULT_LR[settings.optimizer],
-        optimizer=settings.optimizer,
-        alpha=settings.alpha,
-        clip=settings.clip or None,
+    recipe = recipe_for(
+        settings,
+        steps,
+        usual_batch=min(DEFAULT_BATCH_SIZE, len(train)),
+        usual_lr=_DEFAULT_LR[settings.optimizer],
         fresh=stream is not None,
     )
     recipe.check_samples(len(train))
@@ -96,6 +92,30 @@ def set_up(
     if given is None or not steps:
         return Setup(lags, study=study, spec=spec)
     return Setup(lags, study=study, spec=spec, untuned=network.trained(given.to(hardware.device)))
+
+
+def hardware_for(settings: TrainingSettings) -> Hardware:
+    memory = int(settings.memory * 2**30)
+    return Hardware(find_device(settings.device), bf16=settings.bf16, memory=memory)
+
+
+def recipe_for(
+    settings: TrainingSettings,
+    steps: int,
+    *,
+    usual_batch: int,
+    usual_lr: float,
+    fresh: bool = False,
+) -> Recipe:
+    return Recipe(
+        steps=steps,
+        batch_size=settings.batch_size or usual_batch,
+        lr=settings.lr or usual_lr,
+        optimizer=settings.optimizer,
+        alpha=settings.alpha,
+        clip=settings.clip or None,
+        fresh=fresh,
+    )
 
 
 def summarise(study: Study[E]) -> ModelSummary:

@@ -76,12 +76,12 @@ def run_text_audit(setup: TextSetup, settings: AuditSettings) -> TextAudited:
     fitted = fit_text(development, plan, settings, no_weights)
     predictor, study = fitted.predictor, fitted.study
     retrained = retrain(
-        predictor.trained, study, validation, settings, plan.twin_steps, plan.detail
+        predictor.learner, study, validation, settings, plan.twin_steps, plan.detail
     )
     with progress.task("Probing constants", 1):
         probed = validation.behind(predictor.demonstrations)
         constants = measure_constants(
-            predictor.trained, probed, samples=plan.probes, seed=settings.seed
+            predictor.learner, probed, samples=plan.probes, seed=settings.seed
         )
     advice = advise_text(fitted, retrained, len(splits.holdout))
 

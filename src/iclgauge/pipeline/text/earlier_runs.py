@@ -17,15 +17,9 @@ def with_earlier_run(data: TextData, settings: AuditSettings) -> TextData:
         return data
     summary, earlier = data.splits.summary, folder.load_result(run).data
     assumption = f"The weights from {run} must never have been trained or chosen on the holdout."
-    asked = folder.load_json(run / folder.SETTINGS).get("request", {}).get("settings", {})
-    options = settings.model_dump(mode="json", include=_DECISIVE | set(LabelSettings.model_fields))
-    hashes, used = (list(each.hashes.values()) for each in (summary, earlier))
-    split_alike = (
-        hashes == used
-        and (summary.target is None) == (earlier.target is None)
-        and options.items() <= asked.items()
-    )
-    if not split_alike and set(data.held_out_from) & set(used):
+    decisive = _DECISIVE | set(LabelSettings.model_fields)
+    alike = folder.split_alike(run, earlier, summary, settings, decisive)
+    if not alike and set(data.held_out_from) & set(earlier.hashes.values()):
         assumption += (
             " That run used this same data under another split, so it has probably seen the "
             "holdout, which voids the certificate."

@@ -14,7 +14,6 @@ from iclgauge.models.language.completing import Writer
 from iclgauge.models.language.labelling import Labeller
 from iclgauge.models.language.prompts import Prompt
 from iclgauge.models.learner import Learner
-from iclgauge.models.network import Trained
 from iclgauge.settings.text import Calibrating
 
 
@@ -57,10 +56,6 @@ class Predictor(Learner[TextEpisodes]):
         return cls(
             learner, demonstrations, calibrating if isinstance(learner, Labeller) else "none"
         )
-
-    @property
-    def trained(self) -> Trained[TextEpisodes]:
-        return self.learner
 
     def afresh(self) -> Self:
         return replace(self, learner=self.learner.network.trained(self.learner.theta))

@@ -17,12 +17,12 @@ from iclgauge.models.language.completing import AnswerNetwork, AnswerTokens
 from iclgauge.models.language.labelling import LabelNetwork
 from iclgauge.models.language.network import TextNetwork
 from iclgauge.models.language.tuning import Tuning
+from iclgauge.pipeline.setup import hardware_for, recipe_for
 from iclgauge.pipeline.text.plan import Plan, for_lengths
 from iclgauge.pipeline.text.predictor_files import load_frozen, load_tuning
 from iclgauge.settings.audit import StabilitySettings
 from iclgauge.settings.text import DEFAULT_MODEL, DEFAULT_SHOTS, Selection
-from iclgauge.training.hardware import Hardware, find_device
-from iclgauge.training.recipe import Recipe, Replica
+from iclgauge.training.recipe import Replica
 from iclgauge.training.study import Study
 
 _DEFAULT_LR = {
@@ -45,7 +45,7 @@ class TextSetup:
     study: Study[TextEpisodes]
     """Its recipe has no steps if the model is audited as it is."""
     splits: Splits[TextEpisodes]
-    """With the source and validation rows behind `standing`."""
+    """With all rows but the holdout's behind `standing`."""
     standing: Demonstrations
     """Source demonstrations, for every measurement of training."""
     selection: Selection
@@ -73,23 +73,20 @@ def check_before_loading(
 
 
 def set_up_text(data: TextData, settings: StabilitySettings, plan: Plan) -> TextSetup:
-    splits, device = data.splits, find_device(settings.device)
+    splits, hardware = data.splits, hardware_for(settings)
     template = Template.parse(settings.template, settings.scoring)
     shots = min(DEFAULT_SHOTS, len(splits.train) - 1) if settings.shots is None else settings.shots
     selection = settings.selection or ("nearest" if len(data.labels) > shots > 0 else "balanced")
-    method = settings.tuning
-    recipe = Recipe(
-        steps=plan.steps,
-        batch_size=settings.batch_size
-        or min((shots + 1) * max(1, round(_ROWS_A_STEP / (shots + 1))), len(splits.train)),
-        lr=settings.lr or _DEFAULT_LR[method, settings.optimizer],
-        optimizer=settings.optimizer,
-        alpha=settings.alpha,
-        clip=settings.clip or None,
+    whole_prompts = (shots + 1) * max(1, round(_ROWS_A_STEP / (shots + 1)))
+    recipe = recipe_for(
+        settings,
+        plan.steps,
+        usual_batch=min(whole_prompts, len(splits.train)),
+        usual_lr=_DEFAULT_LR[settings.tuning, settings.optimizer],
     )
     recipe.check_samples(len(splits.train))
 
-    tuning, start = _tuning(settings, device, trains=plan.steps > 0)
+    tuning, start = _tuning(settings, hardware.device, trains=plan.steps > 0)
     model = tuning.model
     limit = min(settings.max_tokens or model.context_length, model.context_length)
     network: TextNetwork
@@ -105,7 +102,9 @@ def set_up_text(data: TextData, settings: StabilitySettings, plan: Plan) -> Text
         network = AnswerNetwork(tuning, template, limit, shots, longest)
 
     standing = mixed([(splits.train.rows, shots)], selection, settings.seed)
-    parts = {n: part.behind(standing) for n, part in vars(splits).items() if n != "summary"}
+    # The holdout is only ever read by a predictor, which brings its own demonstrations.
+    prompted = ("train", "spare", "source_holdout", "adapt", "validation")
+    parts = {name: getattr(splits, name).behind(standing) for name in prompted}
     splits = replace(splits, **parts)
     study = Study(
         network=network,
@@ -114,7 +113,7 @@ def set_up_text(data: TextData, settings: StabilitySettings, plan: Plan) -> Text
         recipe=recipe,
         replica=Replica(seed=settings.seed),
         start=start,
-        hardware=Hardware(device, bf16=settings.bf16, memory=int(settings.memory * 2**30)),
+        hardware=hardware,
     )
     plan = for_lengths(plan, network, splits.validation)
     return TextSetup(data, network, study, splits, standing, selection, plan, limit)
