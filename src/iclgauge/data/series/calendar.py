@@ -159,7 +159,7 @@ def infer_calendar(times: Moments, intervals: Moments) -> Calendar:
     """The calendar of `times`, given the positive `intervals` between neighbours in a series."""
     if times.dtype.kind != "M":
         return Numbered(float(f"{_stride(intervals):.10g}") if len(intervals) else 1.0)
-    stride = int(_stride(intervals.astype(np.int64))) if len(intervals) else DAY
+    stride = int(_stride(intervals.view(np.int64))) if len(intervals) else DAY
     days = np.unique(times.astype("datetime64[D]"))
     if stride >= 28 * DAY and (months := _months(days, stride)):
         return months
@@ -201,8 +201,7 @@ def written(times: Moments) -> Names:
 
 def _stride(intervals: Floats | Ints) -> float:
     """The median interval or, where gaps are that frequent, a common one that divides it."""
-    median = float(np.quantile(intervals, 0.5, method="lower"))
-    short = float(np.quantile(intervals, 0.05, method="lower"))
+    short, median = map(float, np.quantile(intervals, [0.05, 0.5], method="lower"))
     ratio = median / short
     return short if ratio > 1.5 and abs(ratio - round(ratio)) < 0.1 else median
 

@@ -17,6 +17,7 @@ from iclgauge.data.series.calendar import (
     written,
 )
 from iclgauge.data.series.observations import Flags, Observations
+from iclgauge.data.series.ordering import by_series_and_time, clock_of
 from iclgauge.data.tables.cells import listed
 from iclgauge.errors import InputError
 
@@ -60,16 +61,19 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
     _check_alike(files)
     notes: list[str] = []
     names, series, times = _pooled(files, notes)
-    times = without_clock_changes(times)
-    order = _by_series_and_time(series, times)
-    series, times = series[order], times[order]
+    clock, ticks = clock_of(times)
+    clock = without_clock_changes(clock)
+    order = by_series_and_time(series, ticks)
+    sizes = np.bincount(series)
+    series, ticks = np.repeat(np.arange(len(sizes)), sizes), ticks[order]
+    times = clock[ticks]
     starts = np.cumsum([0, *(len(file.series) for file in files)])
 
     def place(row: int) -> str:
         file = int(np.searchsorted(starts, order[row], side="right")) - 1
         return files[file].place(int(order[row] - starts[file]))
 
-    same = np.diff(series) == 0
+    same = series[1:] == series[:-1]
     if len(repeats := np.flatnonzero(same & (times[1:] == times[:-1]))):
         row = int(repeats[0])
         what = f"the time {written(times[row : row + 1])[0]}" if files[0].dated else "a row"
@@ -81,11 +85,13 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
             + _clock_change_hint(times[row], len(repeats), len(times))
         )
     dated = files[0].dated
-    calendar = infer_calendar(times, np.diff(times)[same]) if dated else Numbered()
-    counts = calendar.count(times)
-    moves = np.diff(counts)
+    calendar = infer_calendar(clock, np.diff(times)[same]) if dated else Numbered()
+    counts = calendar.count(clock)[ticks]
+    jumps = np.flatnonzero(same & (np.diff(counts) != 1))
+    moves = counts[jumps + 1] - counts[jumps]
+    # Round each move, not each count, so that a clock that drifts leaves no false gaps.
     whole = np.rint(moves)
-    if len(uneven := np.flatnonzero(same & ((np.abs(moves - whole) > OFF_GRID) | (whole < 1)))):
+    if len(uneven := jumps[(np.abs(moves - whole) > OFF_GRID) | (whole < 1)]):
         row = int(uneven[0])
         before, after = written(times[row : row + 2])
         raise InputError(
@@ -93,7 +99,7 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
             f"from {before} to {after} at {place(row + 1)}. Resample the series to one regular "
             "step, or give a column of step numbers with --time."
         )
-    steps = _whole_steps(counts, same)
+    steps = _walked(counts, same, jumps, whole)
     values = np.concatenate([file.values for file in files])[order]
     flagged = np.concatenate(flags)[order]
     if not (keep := np.asarray(~np.isnan(values).any(axis=1))).all():
@@ -103,11 +109,12 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
         notes.append(f"One step is {calendar.step}.")
     else:
         steps = steps - 1 - steps[np.searchsorted(series, series, side="right") - 1]
-    holes = (np.diff(steps) - 1) * (np.diff(series) == 0)
-    if holes.any():
+    gaps = np.flatnonzero((series[1:] == series[:-1]) & (np.diff(steps) != 1))
+    holes = steps[gaps + 1] - steps[gaps] - 1
+    if len(gaps):
         notes.append(
-            f"Missing values or skipped times leave {np.count_nonzero(holes):,} gaps "
-            f"({holes.sum():,} steps) in {len(np.unique(series[1:][holes > 0])):,} series. "
+            f"Missing values or skipped times leave {len(gaps):,} gaps "
+            f"({holes.sum():,} steps) in {len(np.unique(series[gaps])):,} series. "
             "No episode spans a gap."
         )
     if holes.sum() > MANY_MISSING * len(steps):
@@ -129,19 +136,15 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
     )
 
 
-def _by_series_and_time(series: Ints, times: Moments) -> Ints:
-    """One sort of whole numbers is several times quicker than `np.lexsort`."""
-    ticks = times.view(np.int64) if times.dtype.kind == "M" else times
-    clock = np.unique(ticks)
-    return np.argsort(series * len(clock) + np.searchsorted(clock, ticks))
-
-
-def _whole_steps(counts: Floats, same: Flags) -> Ints:
-    """Round each move, not each count, so that a clock that drifts leaves no false gaps."""
+def _walked(counts: Floats, same: Flags, jumps: Ints, lengths: Floats) -> Ints:
+    """Each row's step: one more than the last, but after the rows that are `jumps`."""
     first = np.flatnonzero(np.r_[True, ~same])
-    walked = np.r_[0, np.cumsum(np.rint(np.diff(counts)).astype(np.int64) * same)]
+    steps = np.ones(len(counts), dtype=np.int64)
+    steps[jumps + 1] = lengths
+    np.cumsum(steps, out=steps)
     begins = np.rint(counts[first] - counts.min()).astype(np.int64)
-    return np.asarray(walked + np.repeat(begins - walked[first], np.diff([*first, len(counts)])))
+    steps += np.repeat(begins - steps[first], np.diff(first, append=len(counts)))
+    return steps
 
 
 def _clock_change_hint(time: np.generic, repeats: int, rows: int) -> str:

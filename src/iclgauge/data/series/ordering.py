@@ -1,0 +1,34 @@
+"""Putting observations in order, at a cost in proportion to their number."""
+
+import numpy as np
+import polars as pl
+
+from iclgauge.arrays import Ints
+from iclgauge.data.series.calendar import Moments
+
+MOST_SLOTS_A_ROW = 4
+
+
+def clock_of(times: Moments) -> tuple[Moments, Ints]:
+    """The distinct times in order, and the place of each of `times` among them."""
+    plain = times.view(np.int64) if times.dtype.kind == "M" else times
+    clock = pl.Series(plain).unique().sort().to_numpy()
+    return clock.view(times.dtype), np.searchsorted(clock, plain)
+
+
+def by_series_and_time(series: Ints, ticks: Ints) -> Ints:
+    """The order of the rows by series, and within one by place on the clock.
+
+    >>> by_series_and_time(np.array([1, 0, 1, 0]), np.array([1, 1, 0, 0])).tolist()
+    [3, 1, 2, 0]
+    """
+    keys = series * (int(ticks.max()) + 1)
+    keys += ticks
+    if (count := int(keys.max()) + 1) <= MOST_SLOTS_A_ROW * len(keys):
+        # Series mostly share their times, so each row can go straight to a slot of its own.
+        narrow = np.int32 if len(keys) < 2**31 else np.int64
+        slots = np.full(count, -1, narrow)
+        slots[keys] = np.arange(len(keys), dtype=narrow)
+        if len(order := slots[slots >= 0]) == len(keys):
+            return order
+    return np.argsort(keys)
