@@ -20,7 +20,7 @@ import polars as pl
 from iclgauge.data.series.targets import read_panel
 from iclgauge.settings.data import DataSettings
 
-SMALL, LARGE = 500_000, 5_000_000
+SIZES = SMALL, LARGE = 500_000, 5_000_000
 LENGTH = 1000
 AUDIT = {"effort": "quick", "twins": 0, "steps": 50, "samples": 48_000, "device": "cpu"}
 EUROPEAN = {"separator": ";", "decimal_comma": True, "datetime_format": "%d.%m.%Y %H:%M"}
@@ -85,30 +85,30 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="the tables are kept here")
     parser.add_argument("--formats", nargs="+", choices=WRITERS, default=list(WRITERS))
-    parser.add_argument("--repeats", type=int, default=3, help="readings; the median is shown")
+    parser.add_argument("--repeats", type=int, default=5, help="readings; the median is shown")
     parser.add_argument("--job", choices=("read", "audit"), help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.job:
         print(json.dumps(measure(given.job, given.out)))
         return
 
-    print("| File | Size | 0.5 million rows | 5 million | Ratio | Peak while reading |")
+    print("| File | Size | 0.5 million rows | 5 million | Ratio (range) | Peak while reading |")
     print("|---" * 6 + "|")
     peaks = {}
     for name in given.formats:
-        small, large = (
-            [
-                in_fresh_process("read", table(given.out, name, rows), rows)
-                for _ in range(given.repeats)
-            ]
-            for rows in (SMALL, LARGE)
-        )
-        few, many = (np.median([run["seconds"] for run in runs]) for runs in (small, large))
+        # The sizes take turns, so that a change in the machine's speed touches both alike.
+        pairs = [
+            [in_fresh_process("read", table(given.out, name, rows), rows) for rows in SIZES]
+            for _ in range(given.repeats)
+        ]
+        seconds = np.array([[run["seconds"] for run in pair] for pair in pairs])
+        few, many = np.median(seconds, axis=0)
+        ratios = seconds[:, 1] / seconds[:, 0]
         path = table(given.out, name, LARGE)
-        peaks[path] = max(run["gb"] for run in large)
+        peaks[path] = max(run["gb"] for _, run in pairs)
         print(
             f"| {name} | {path.stat().st_size / 1e6:.0f} MB | {few:.2f} s | {many:.1f} s | "
-            f"{many / few:.1f} | {peaks[path]:.2f} GB |",
+            f"{many / few:.1f} ({ratios.min():.1f} to {ratios.max():.1f}) | {peaks[path]:.2f} GB |",
             flush=True,
         )
     heaviest = max(peaks, key=peaks.get)

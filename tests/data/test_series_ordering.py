@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from iclgauge.data.series.ordering import by_series_and_time, clock_of
+from iclgauge.data.series.ordering import by_series_and_time, clock_of, count_repeats
 
 
 @pytest.mark.parametrize("dtype", ["datetime64[us]", float])
@@ -24,3 +24,10 @@ def test_rows_are_ordered_as_a_plain_sort_orders_them(layout, dtype):
     expected = np.lexsort((times, series))
     assert np.array_equal(series[order], series[expected])
     assert np.array_equal(times[order], times[expected])
+
+
+@pytest.mark.parametrize("spacing", [1, 10**9])
+@pytest.mark.parametrize("rows", [0, 1, 300])
+def test_repeats_are_the_keys_that_a_set_leaves_out(rows, spacing):
+    keys = np.random.default_rng(0).integers(200, size=rows) * spacing
+    assert count_repeats(keys) == rows - len(set(keys.tolist()))

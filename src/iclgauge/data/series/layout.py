@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from iclgauge.data.series.calendar import Moments
+from iclgauge.data.series.ordering import count_repeats
 from iclgauge.data.tables import Table, parse_times
 from iclgauge.data.tables.cells import listed
 from iclgauge.data.tables.spellings import PACKED, WRITTEN, YEARS, spelt_as
@@ -156,9 +157,8 @@ def _series_column(table: Table, free: list[str], time: str | None) -> str | Non
             if k > 1:  # Numbering afresh keeps the product of many sizes within 64 bits.
                 keys = np.unique(keys, return_inverse=True)[1]
             keys *= len(names) + 1
-            keys += codes
-        keys.sort()
-        return int(np.count_nonzero(keys[1:] == keys[:-1]))
+            keys += codes + 1  # A blank is -1.
+        return count_repeats(keys)
 
     candidates = list(dict.fromkeys(named + texts))
     sizes = {column: _distinct(table, column) for column in candidates}

@@ -32,3 +32,12 @@ def by_series_and_time(series: Ints, ticks: Ints) -> Ints:
         if len(order := slots[slots >= 0]) == len(keys):
             return order
     return np.argsort(keys)
+
+
+def count_repeats(keys: Ints) -> int:
+    """How many of the keys, which are not negative, equal an earlier one."""
+    if (count := int(keys.max(initial=0)) + 1) > MOST_SLOTS_A_ROW * len(keys):
+        return int(np.count_nonzero(np.diff(np.sort(keys)) == 0))
+    seen = np.zeros(count, dtype=bool)
+    seen[keys] = True
+    return len(keys) - int(np.count_nonzero(seen))
