@@ -11,3 +11,10 @@ class DivergenceError(RuntimeError):
 
 class UnmetRequirementError(Exception):
     """A command finished, but its result falls short of a --require option."""
+
+
+def missing_extra(what: str, extra: str, error: ImportError) -> InputError:
+    return InputError(
+        f"{what} the {extra} extra ({error}). In a checkout of iclgauge, run "
+        f"pip install '.[{extra}]'."
+    )

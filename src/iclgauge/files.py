@@ -1,6 +1,8 @@
-"""Writing a file so that a reader sees the old content or the new, never a part."""
+"""Writing a file whole or not at all, and never over the user's own."""
 
+import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from iclgauge.errors import InputError
@@ -28,15 +30,39 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         ) from error
 
 
-def check_replaceable(path: Path, *, header: str) -> None:
-    """Refuse to write a CSV table over anything but an earlier table with the same header."""
-    if path.suffix.lower() in (".parquet", ".xlsx", ".json", ".jsonl", ".tsv"):
-        raise InputError(f"--out {path} would hold CSV. Give it a name that ends in .csv.")
-    if not path.exists():
+def check_out(
+    out: str | Path | None,
+    inputs: Iterable[object],
+    columns: Iterable[str],
+    *,
+    overwrite: bool,
+    more_columns: bool = False,
+) -> None:
+    """Refuse to write a table over an input or, unasked, over anything but an earlier such table.
+
+    With `more_columns`, an earlier table's header need only start with `columns`.
+    """
+    if out is None:
         return
-    if path.is_file():
-        with path.open("rb") as file:
-            first = file.readline(len(header) + 2)
-        if not first or first.rstrip() == header.encode():
-            return
-    raise InputError(f"{path} holds something else. Choose another --out, or add --overwrite.")
+    out, header = Path(out), ",".join(columns).encode()
+    if out.suffix.lower() in (".parquet", ".xlsx", ".json", ".jsonl", ".tsv"):
+        raise InputError(f"--out {out} would hold CSV. Give it a name that ends in .csv.")
+    if not out.exists():
+        return
+    paths = (Path(each).expanduser() for each in inputs if isinstance(each, str | os.PathLike))
+    if any(path.exists() and out.samefile(path) for path in paths):
+        raise InputError(f"--out {out} is one of the inputs. Choose another name.")
+    if not out.is_file():
+        raise InputError(f"--out {out} is not a file. Give a name that ends in .csv.")
+    if overwrite:
+        return
+    with out.open("rb") as file:
+        first = file.readline(len(header) + 2)
+    alike = first.rstrip() == header or (more_columns and first.startswith(header + b","))
+    if first and not alike:
+        raise InputError(f"{out} holds something else. Choose another --out, or add --overwrite.")
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -18,8 +18,8 @@ _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
 @contextmanager
-def watched_by(watcher: Watcher) -> Iterator[None]:
-    """Send notes and progress to `watcher` inside the block."""
+def watched_by(watcher: Watcher | None) -> Iterator[None]:
+    """Send notes and progress to `watcher` inside the block. None silences them."""
     token = _watcher.set(watcher)
     try:
         yield
@@ -27,10 +27,15 @@ def watched_by(watcher: Watcher) -> Iterator[None]:
         _watcher.reset(token)
 
 
-def note(message: str) -> None:
+def note(*messages: str) -> None:
     """Tell the user something now, rather than in the final report."""
     if watcher := _watcher.get():
-        watcher.note(message)
+        for message in messages:
+            watcher.note(message)
+
+
+def silent(_amount: float) -> None:
+    """An `Advance` that nobody sees."""
 
 
 @contextmanager
@@ -40,4 +45,4 @@ def task(label: str, total: float) -> Iterator[Advance]:
         with watcher.task(label, total) as advance:
             yield advance
     else:
-        yield lambda _amount: None
+        yield silent

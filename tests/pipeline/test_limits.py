@@ -17,6 +17,7 @@ from iclgauge.errors import InputError
 from iclgauge.models.gpt2 import GPT2
 from iclgauge.pipeline import limits
 from iclgauge.settings.data import DataSettings
+from iclgauge.training import hardware
 from iclgauge.training.recipe import Recipe
 
 
@@ -118,6 +119,13 @@ def test_a_model_that_cannot_fit_is_refused(train, width, batch_size, message, m
     recipe = Recipe(steps=10, batch_size=batch_size, lr=1e-3)
     with pytest.raises(InputError, match=message):
         limits.check_model(network, train, recipe, "cpu")
+
+
+@pytest.mark.parametrize(("written", "is_limit"), [("1000000\n", True), ("max\n", False)])
+def test_a_containers_memory_counts_as_the_machines(written, is_limit, tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text(written)
+    monkeypatch.setattr(hardware, "_CONTAINER_MEMORY", tmp_path / "memory.max")
+    assert (hardware.machine_memory() == 10**6) == is_limit
 
 
 def test_too_many_lagged_values_are_refused_with_a_number_that_fits(train):

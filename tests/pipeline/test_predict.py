@@ -45,7 +45,7 @@ def test_the_users_file_is_not_overwritten(run, tmp_path, above_header):
     path.write_text(above_header + long_table(seasonal_panel(2)).write_csv())
     content = path.read_bytes()
     with pytest.raises(iclgauge.InputError, match="--overwrite"):
-        iclgauge.predict(run, path, out=path, learner=repeat_season)
+        iclgauge.predict(run, seasonal_panel(2), out=path, learner=repeat_season)
     assert path.read_bytes() == content
 
 
@@ -76,3 +76,17 @@ def test_a_biased_forecast_lies_inside_its_interval():
     low, high = error_quantiles(np.zeros((30, 2, 1)), episodes).swapaxes(0, 1)
     assert (low == 0).all()
     assert (high == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [("sales.csv", "one of the inputs"), ("out.parquet", "would hold CSV"), (".", "not a file")],
+)
+def test_overwrite_spares_the_input_and_other_formats(run, tmp_path, out, message):
+    sales = tmp_path / "sales.csv"
+    long_table(seasonal_panel(3)).write_csv(sales)
+    before = sales.read_bytes()
+    with pytest.raises(iclgauge.InputError, match=message):
+        iclgauge.predict(run, sales, out=tmp_path / out, learner=repeat_season, overwrite=True)
+    assert list(tmp_path.iterdir()) == [sales]
+    assert sales.read_bytes() == before

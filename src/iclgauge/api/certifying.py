@@ -28,17 +28,11 @@ def certify(
     """
     settings = CertifySettings.checked(options)
     predictions = read_predictions(source, settings)
-    for note in predictions.notes:
-        progress.note(note)
+    progress.note(*predictions.notes)
     result = certify_predictions(predictions, settings)
     result = result.model_copy(update={"unmet": unmet_requirements(result)})
 
-    request = {
-        "command": "certify",
-        **result.data.model_dump(include={"source", "hashes"}),
-        "settings": settings.model_dump(mode="json"),
-        "built_in": True,
-    }
+    request = folder.request("certify", result.data, settings, built_in=True)
     with folder.claimed(out, request, overwrite=overwrite) as run:
         if run:
             _save(result, run, request)

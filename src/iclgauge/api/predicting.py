@@ -10,7 +10,7 @@ from iclgauge.api.text_runs import predict_text
 from iclgauge.data.series import latest_prompts
 from iclgauge.data.tables import write_csv
 from iclgauge.errors import InputError
-from iclgauge.files import check_replaceable
+from iclgauge.files import check_out
 from iclgauge.measure.forecasts import episodes_for, finite_forecast
 from iclgauge.models.given import UserLearner
 from iclgauge.pipeline import folder
@@ -37,7 +37,7 @@ def predict(
         file: A file, data frame or array, as for `audit`; or a list of texts.
         out: A CSV file to write.
         learner: The user's own learner again, if the run audited one.
-        overwrite: Replace `out` even if it is not a file of forecasts.
+        overwrite: Replace `out` even if it is not a file of forecasts. An input is never replaced.
         options: The command's other options, such as `level=80`.
     """
     settings, run = PredictSettings.checked(options), Path(run)
@@ -50,8 +50,7 @@ def predict(
             "Audit a file of series to get a run that forecasts."
         )
     columns = list(ForecastRow.model_fields)
-    if out is not None and not overwrite:
-        check_replaceable(Path(out), header=",".join(columns))
+    check_out(out, [file], columns, overwrite=overwrite)
     prompts = latest_prompts(file, settings, result.data)
     episodes, notes = prompts.episodes, list(prompts.notes)
     seen, needed = result.data.splits["validation"].episodes, episodes_for(settings.level)
@@ -60,8 +59,7 @@ def predict(
             f"The intervals are likely too narrow: a {settings.level}% interval takes {needed} "
             f"validation episodes, and the run had {seen}."
         )
-    for note in notes:
-        progress.note(note)
+    progress.note(*notes)
 
     scaled = finite_forecast(load_learner(run, learner, settings.device), episodes, rollout=True)
     below, above = load_arrays(run / folder.INTERVALS)["offsets"][LEVELS.index(settings.level)]

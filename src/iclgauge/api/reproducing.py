@@ -40,8 +40,7 @@ def reproduce(
         runs = [plan(name, grids[name], files, store, executor.memory) for name in wanted]
         results = [_summary(run, settings) for run in runs]
         if not settings.dry_run:
-            for note in (note for result in results for note in plan_notes(result)):
-                progress.note(note)
+            progress.note(*(note for result in results for note in plan_notes(result)))
             for place, run in enumerate(runs):
                 run.execute(executor, store)
                 results[place] = _judged(run, settings, out)

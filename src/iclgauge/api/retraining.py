@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from iclgauge.api.text_runs import is_text
-from iclgauge.data.text.files import several
+from iclgauge.data.sources import several
 from iclgauge.data.text.splitting import text_splits
 from iclgauge.errors import InputError
 from iclgauge.measure.curve import train_with_curve

@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from iclgauge import progress
 from iclgauge.certificates.proportions import share_interval
+from iclgauge.data.sources import several
 from iclgauge.data.tables import write_csv
 from iclgauge.data.text import (
     Row,
@@ -18,9 +18,9 @@ from iclgauge.data.text import (
     read_target,
     unit_of,
 )
-from iclgauge.data.text.files import as_table, distinctly_named, several
+from iclgauge.data.text.files import as_table, distinctly_named
 from iclgauge.errors import InputError
-from iclgauge.files import check_replaceable
+from iclgauge.files import check_out
 from iclgauge.measure.prompt_use import describe_prompts
 from iclgauge.models.language import (
     FewShotClassifier,
@@ -54,7 +54,7 @@ def score(
         model: A causal language model's name on the Hugging Face Hub or its folder, or a
             `LanguageModel` that is already loaded.
         out: A CSV file to write, with a column `logprob_LABEL` for each label.
-        overwrite: Replace `out` even if it is not a file of scores.
+        overwrite: Replace `out` even if it is not a file of scores. An input is never replaced.
         options: The command's other options, such as `shots=4`.
     """
     settings = ScoreSettings.checked(options)
@@ -68,11 +68,9 @@ def score(
     pool = [row for source in sources for row in source.labelled]
     shots = min(DEFAULT_SHOTS, len(pool)) if settings.shots is None else settings.shots
     chooser = choose_demonstrations(pool, shots, settings.selection, settings.seed)
-    if out is not None and not overwrite:
-        _check_out(Path(out), [file, *several(demos)])
+    check_out(out, [file, *several(demos)], _COLUMNS, overwrite=overwrite, more_columns=True)
     notes = list(dict.fromkeys(note for read in (*sources, target) for note in read.notes))
-    for note in notes:
-        progress.note(note)
+    progress.note(*notes)
 
     if isinstance(model, str | Path):
         model = load_language_model(
@@ -97,8 +95,7 @@ def score(
         rows=rows,
     )
     found = score_notes(scores, ending_scored=bool(prompter.ending))
-    for note in found:
-        progress.note(note)
+    progress.note(*found)
     if out is not None:
         columns = {name: [getattr(row, name) for row in rows] for name in _COLUMNS}
         for label in labels:
@@ -115,19 +112,6 @@ def _read_sources(demos: Any, settings: ScoreSettings) -> list[TextFile]:
     if not sources:
         raise InputError("--demos is empty. Give a file of labelled texts.")
     return sources
-
-
-def _check_out(out: Path, inputs: Sequence[Any]) -> None:
-    """Only earlier scores, of whatever labels, may be replaced, and never an input."""
-    paths = [Path(given).expanduser() for given in inputs if isinstance(given, str | Path)]
-    if out.exists() and any(out.samefile(path) for path in paths):
-        raise InputError(f"--out {out} is one of the inputs. Choose another file.")
-    header = ",".join(_COLUMNS)
-    if out.is_file():
-        with out.open(encoding="utf-8", errors="replace") as earlier:
-            if earlier.read(len(header) + 1) == f"{header},":
-                return
-    check_replaceable(out, header=header)
 
 
 def _scored_rows(target: TextFile, labelling: Labelling) -> list[ScoredRow]:

@@ -41,8 +41,7 @@ def sweep(
         run = plan(path.stem, read.points, read.files, store, executor.memory)
         if settings.dry_run:
             return run.summary()
-        for note in plan_notes(run.summary()):
-            progress.note(note)
+        progress.note(*plan_notes(run.summary()))
         run.execute(executor, store)
         result = run.summary()
         if not result.reused + result.computed:

@@ -9,11 +9,12 @@ from iclgauge import progress
 from iclgauge.api.sample_weights import sample_weights
 from iclgauge.arrays import Floats, Ints, Names
 from iclgauge.data.tables import Table, read_table
-from iclgauge.data.tables.cells import counted, listed, lookalike_notes, plain_labels
+from iclgauge.data.tables.cells import listed, lookalike_notes, plain_labels
 from iclgauge.data.tables.limits import check_shape
 from iclgauge.errors import InputError
 from iclgauge.records.weights import KeyedWeights
 from iclgauge.settings.weights import WeightsSettings
+from iclgauge.words import counted
 
 _MOST_CATEGORIES = 100
 
@@ -54,8 +55,8 @@ class WeightedTable:
             units = np.concatenate([_labels(*each) for each in found])
         times = None if settings.time is None else _times(source, settings.time)
         notes = [note for table in self._tables for note in table.notes] + self._notes
-        for note in (notes := list(dict.fromkeys(notes))):
-            progress.note(note)
+        notes = list(dict.fromkeys(notes))
+        progress.note(*notes)
         result = sample_weights(
             X[:n],
             y,

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from iclgauge import progress
+from iclgauge.data.sources import several
 from iclgauge.data.tables import write_csv
 from iclgauge.data.text.answers import read_unlabelled
-from iclgauge.data.text.files import several
 from iclgauge.data.text.splitting import text_splits
 from iclgauge.errors import InputError
-from iclgauge.files import check_replaceable
+from iclgauge.files import check_out
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.text.audit import announce_rows, run_text_audit
 from iclgauge.pipeline.text.earlier_runs import with_earlier_run
@@ -62,13 +62,11 @@ def predict_text(
     settings: PredictSettings,
 ) -> TextPrediction:
     columns = _ANSWER_COLUMNS if result.text.answers else _LABEL_COLUMNS
-    if out is not None and not overwrite:
-        check_replaceable(Path(out), header=",".join(columns))
+    check_out(out, [file], columns, overwrite=overwrite)
     texts = read_unlabelled(file, settings.text, settings, load_frozen(run).text_columns)
     if not any(row.text for row in texts.rows):
         raise InputError(f"Every text in {texts.name} is blank. Check --text.")
-    for note in texts.notes:
-        progress.note(note)
+    progress.note(*texts.notes)
     device = find_device(settings.device)
     predictor = load_predictor(run, settings.model, device, settings.trust_remote_code)
     rows = predict_rows(predictor, texts.rows, result.horizon)

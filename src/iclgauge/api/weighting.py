@@ -1,13 +1,13 @@
 """Sample weights for files and data frames, keyed by the user's own identifiers."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from iclgauge.api.table_weights import WeightedTable
+from iclgauge.data.sources import several
 from iclgauge.data.tables import write_csv
 from iclgauge.errors import InputError
-from iclgauge.files import check_replaceable
+from iclgauge.files import check_out
 from iclgauge.records.weights import KeyedWeights
 from iclgauge.settings.weights import WeightsSettings
 
@@ -36,7 +36,7 @@ def weights(
         options: The command's other options, such as `features="age,income", id="customer"`.
     """
     settings = WeightsSettings.checked(options)
-    sources, targets = _listed(source), _listed(target)
+    sources, targets = several(source), several(target)
     if settings.features is None:
         # Only series need torch.
         from iclgauge.pipeline.series_weights import WeightedSeries
@@ -46,24 +46,8 @@ def weights(
         job = WeightedTable(source, targets, settings)
     if _COLUMN in job.keys:
         raise InputError(f"The weights' own column is {_COLUMN!r}. Rename yours.")
-    if out is not None:
-        _check_not_an_input(Path(out), [*sources, *targets])
-        if not overwrite:
-            check_replaceable(Path(out), header=",".join([*job.keys, _COLUMN]))
+    check_out(out, [*sources, *targets], [*job.keys, _COLUMN], overwrite=overwrite)
     result = job.solve()
     if out is not None:
         write_csv(out, {**result.keys, _COLUMN: result.weights})
     return result
-
-
-def _listed(given: Any) -> list[Any]:
-    several = isinstance(given, list | tuple) and all(
-        isinstance(each, str | os.PathLike) or hasattr(each, "columns") for each in given
-    )
-    return [] if given is None else list(given) if several else [given]
-
-
-def _check_not_an_input(out: Path, inputs: list[Any]) -> None:
-    paths = [Path(each).expanduser() for each in inputs if isinstance(each, str | os.PathLike)]
-    if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
-        raise InputError(f"--out {out} is one of the inputs. Choose another name.")

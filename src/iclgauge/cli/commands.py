@@ -23,6 +23,7 @@ from iclgauge.cli.base import (
 )
 from iclgauge.cli.summaries import summarise
 from iclgauge.errors import UnmetRequirementError
+from iclgauge.words import printable
 
 
 @command(sort_key=1)
@@ -142,7 +143,6 @@ def certify(
     Nixtla's cross-validation layout needs no options.
     """
     from iclgauge.reports.terminal import print_certification
-    from iclgauge.reports.wording import printable
 
     result = iclgauge.certify(file, out=out, overwrite=overwrite, **given(settings))
     common.show(result, print_certification, out and out / "report.html")

@@ -7,6 +7,7 @@ from time import monotonic
 from rich.console import Console
 
 from iclgauge import progress
+from iclgauge.words import printable
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -16,8 +17,7 @@ class _Terminal:
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
     def note(self, message: str) -> None:
-        printable = "".join(char if char.isprintable() else " " for char in message)
-        self.console.print(printable, style="dim", soft_wrap=True)
+        self.console.print(printable(message), style="dim", soft_wrap=True)
 
     @contextmanager
     def task(self, label: str, total: float) -> Iterator[progress.Advance]:

@@ -18,6 +18,7 @@ from iclgauge.records.stability import Stability, TwinStep
 from iclgauge.training.resuming import Notes
 from iclgauge.training.sampling import apart_from_batches
 from iclgauge.training.study import Study
+from iclgauge.words import counted
 
 
 def measure_stability(
@@ -71,7 +72,7 @@ def measure_stability(
         for seed in range(seeds)
         for swap in swaps
     ]
-    label = f"Training {twins} twins, {seeds} seeds each"
+    label = f"Training {counted(twins, 'twin')}, {counted(seeds, 'seed')} each"
     study.trainer.watch(replicas, compare, steps, label, notes)
 
     beta_max, beta_mean = largest_mean(changes[-1]), crossed_mean(changes[-1].mean(axis=1))

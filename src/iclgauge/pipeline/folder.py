@@ -1,6 +1,5 @@
 """The run folder: its file names, who may write to it, and reading it back. Imports no torch."""
 
-import hashlib
 import json
 import platform
 import shutil
@@ -16,10 +15,10 @@ from pydantic import ValidationError
 
 from iclgauge import checkpoints
 from iclgauge.errors import DivergenceError, InputError
-from iclgauge.files import PARTIAL_FILES, write_atomically
+from iclgauge.files import PARTIAL_FILES, sha256_of, write_atomically
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.base import FORMAT_VERSION, Record
-from iclgauge.records.certification import CertifyResult
+from iclgauge.records.certification import CertifyResult, PredictionsSummary
 from iclgauge.records.data import DataSummary
 from iclgauge.records.frozen_prompt import FrozenPrompt
 from iclgauge.records.text_audit import TextAuditResult
@@ -45,7 +44,7 @@ _CHECKPOINTS = ".iclgauge-checkpoints"
 
 
 def request(
-    command: str, data: DataSummary, settings: Settings, *, built_in: bool
+    command: str, data: DataSummary | PredictionsSummary, settings: Settings, *, built_in: bool
 ) -> dict[str, Any]:
     """What was asked for. Two runs of a built-in model with equal requests give equal results."""
     return {
@@ -75,8 +74,8 @@ def _weights_named_in(settings: Settings) -> list[str]:
     hashes = []
     for home in (Path(name).expanduser() for name in named if name):
         for path in sorted([*home.glob("*.safetensors"), *home.glob(PROMPT)]):
-            with suppress(OSError), path.open("rb") as file:
-                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+            with suppress(OSError):
+                hashes.append(sha256_of(path))
     return hashes
 
 
@@ -96,7 +95,8 @@ def claimed(
         for partial in (*run.glob(PARTIAL_FILES), *run.glob(f"*/{PARTIAL_FILES}")):
             partial.unlink()
         # Nothing shows that a user's own learner is the one that was interrupted.
-        store = checkpoints.kept_in(run / _CHECKPOINTS, json.dumps(request), repr(_versions()))
+        salt = repr(library_versions())
+        store = checkpoints.kept_in(run / _CHECKPOINTS, json.dumps(request), salt)
         try:
             with store if request["built_in"] else nullcontext():
                 yield run
@@ -146,7 +146,7 @@ def _drop_checkpoints(run: Path) -> None:
     shutil.rmtree(run / _CHECKPOINTS, ignore_errors=True)
 
 
-def _versions(also: Sequence[str] = ()) -> dict[str, str]:
+def library_versions(also: Sequence[str] = ()) -> dict[str, str]:
     libraries = ("iclgauge", "torch", "numpy", "scipy", "polars", *filter(find_spec, also))
     return {"python": platform.python_version()} | {name: version(name) for name in libraries}
 
@@ -163,7 +163,7 @@ def begin_writing(
         models = MODEL, WEIGHTS, INTERVALS, PROBES, *_tuned_files(run), PROMPT, PROBE_ROWS
         for name in (RESULT, STABILITY, *models, *tables, "report.html"):
             (run / name).unlink(missing_ok=True)
-    content = {"request": request, "resolved": resolved, "versions": _versions(also)}
+    content = {"request": request, "resolved": resolved, "versions": library_versions(also)}
     write_atomically(run / SETTINGS, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
@@ -183,15 +183,19 @@ def load_any_result(run: Path) -> AuditResult | CertifyResult:
     if not path.is_file():
         raise InputError(f"{run} has no {RESULT}. Give the --out folder of a finished audit.")
     content = load_json(path)
-    written_as = content.get("format_version")
-    if isinstance(written_as, int) and written_as > FORMAT_VERSION:
-        raise InputError(
-            f"{run} has format version {written_as}, and this iclgauge reads up to "
-            f"{FORMAT_VERSION}. Upgrade iclgauge."
-        )
+    check_format(run, content, FORMAT_VERSION)
     if "ranking" in content:
         return load_record(path, CertifyResult)
     return load_record(path, TextAuditResult if "text" in content else AuditResult)
+
+
+def check_format(path: Path, content: object, latest: int) -> None:
+    written_as = content.get("format_version") if isinstance(content, dict) else None
+    if isinstance(written_as, int) and written_as > latest:
+        raise InputError(
+            f"{path} has format version {written_as}, and this iclgauge reads up to {latest}. "
+            "Upgrade iclgauge."
+        )
 
 
 def load_record(path: Path, kind: type[R]) -> R:

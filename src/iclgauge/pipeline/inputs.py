@@ -1,6 +1,5 @@
 """From what the user named to splits of episodes."""
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from iclgauge import progress
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.series import series_splits
+from iclgauge.data.sources import TASK_PREFIX, is_task, several
 from iclgauge.data.splits import Splits
 from iclgauge.data.tasks import Task, load_task, task_splits
 from iclgauge.data.tasks.fresh import FreshEpisodes
@@ -20,7 +20,6 @@ from iclgauge.settings.audit import ModelSettings
 from iclgauge.settings.data import DataSettings
 from iclgauge.settings.training import DEFAULT_BATCH_SIZE
 
-_TASK_PREFIX = "task:"
 _TASK_SAMPLES = 1600
 _SAMPLES = (1000, 100_000)
 _MOST_DEFAULT_VALUES = 2**24
@@ -34,7 +33,7 @@ class Inputs:
 
 def load_inputs(source: Any, target: Any, settings: ModelSettings, steps: int) -> Inputs:
     """Read and split the data. `steps` sizes the sample of windows that is trained on."""
-    sources, targets = _listed(source), _listed(target)
+    sources, targets = several(source), several(target)
     if not sources:
         raise InputError("Give a SOURCE: a file of series, or a task such as task:recurrence.")
     task = None
@@ -46,7 +45,7 @@ def load_inputs(source: Any, target: Any, settings: ModelSettings, steps: int) -
                 "A task brings its own target. Give it as the only SOURCE, without --target; "
                 "--task-option shifts it."
             )
-        named = [s.removeprefix(_TASK_PREFIX) if isinstance(s, str) else s for s in sources]
+        named = [s.removeprefix(TASK_PREFIX) if isinstance(s, str) else s for s in sources]
         task = load_task(named, settings)
         stream = None
         if settings.fresh and steps:
@@ -57,16 +56,8 @@ def load_inputs(source: Any, target: Any, settings: ModelSettings, steps: int) -
         raise InputError("--fresh needs a task, since a file has only its own data. Leave it out.")
     else:
         splits = _read_series(sources, targets, settings, samples)
-    for note in splits.summary.notes:
-        progress.note(note)
+    progress.note(*splits.summary.notes)
     return Inputs(splits, task)
-
-
-def is_task(source: object) -> bool:
-    """Whether a source is "task:NAME", a `Task` or its class, or a function that labels inputs."""
-    if isinstance(source, str):
-        return source.startswith(_TASK_PREFIX)
-    return isinstance(source, Task) or callable(source)
 
 
 def _task_samples(task: Task, for_the_steps: int) -> int:
@@ -118,14 +109,3 @@ def _split_alike(
     decisive = set(DataSettings.model_fields) - window - {"samples"}
     same_window = summary.model_dump(include=window) == earlier.model_dump(include=window)
     return folder.split_alike(run, earlier, summary, settings, decisive) and same_window
-
-
-def _listed(given: Any) -> list[Any]:
-    """A list of files, frames or tasks is several sources; a list of arrays or numbers is one."""
-    if given is None:
-        return []
-    several = isinstance(given, list | tuple) and all(
-        isinstance(each, str | os.PathLike) or hasattr(each, "columns") or is_task(each)
-        for each in given
-    )
-    return list(given) if several else [given]

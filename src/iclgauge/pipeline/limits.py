@@ -1,11 +1,10 @@
 """Refusing a model that is too large, before any of it is allocated."""
 
-import os
-
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.series.limits import MAX_LENGTH
 from iclgauge.errors import InputError
 from iclgauge.models.network import NumericNetwork
+from iclgauge.training.hardware import machine_memory
 from iclgauge.training.recipe import Recipe
 
 MAX_PARAMETERS = 2 * 10**9
@@ -38,23 +37,15 @@ def check_model(
             f"{MAX_PARAMETERS:,}. Lower --width or --layers."
         )
     # A GPU reports its own lack of memory at once; on a CPU the system kills the process.
-    if device != "cpu" or not recipe.steps or (memory := machine_memory()) is None:
+    if device != "cpu" or not recipe.steps:
         return
     copies = 2 if recipe.optimizer == "sgd" else 4  # values, gradient, and Adam's two moments
     states = 4 * copies * network.size
     # What a user's own module keeps for its backward pass is unknown.
     activations = 4 * recipe.batch_size * network.working_size(train) * network.stacks
-    if states + activations > memory:
+    if states + activations > (memory := machine_memory()):
         lower = "--width or --layers" if states > activations else "--batch-size or --context"
         raise InputError(
             f"Training would need about {(states + activations) / 1e9:,.0f} GB, and this machine "
             f"has {memory / 1e9:,.0f} GB. Lower {lower}."
         )
-
-
-def machine_memory() -> int | None:
-    """Bytes of physical memory, where the system tells."""
-    try:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError):
-        return None

@@ -16,15 +16,14 @@ from iclgauge.reports.findings import (
 )
 from iclgauge.reports.wording import (
     capitalised,
-    count,
     listed,
     number,
     percent,
-    plural,
     sentence,
     upper_bound,
     with_ends,
 )
+from iclgauge.words import counted, plural
 
 _LARGE_SHARE_CLIPPED = 0.05
 _NOT_UNSAFE = 'That does not mean "unsafe".'
@@ -92,7 +91,7 @@ def _too_few_units(result: Certified) -> Iterator[Alert]:
     else:
         yield Alert(
             f"Too few {plural(unit)} ({units:,}) to certify step {step.step}. {_NOT_UNSAFE}",
-            f"{observed}, within the tolerance of {tolerance}, but with {count(units, unit)} "
+            f"{observed}, within the tolerance of {tolerance}, but with {counted(units, unit)} "
             f"its bound is {upper_bound(step.upper)}.",
         )
 
@@ -105,7 +104,7 @@ def _empty_certificate(result: Certified) -> Iterator[Alert]:
             f"The certificate says nothing useful: its bound is {where} the cap of "
             f"{upper_bound(certificate.cap)}.",
             "Clipped error cannot exceed the cap, whatever the model does. With "
-            f"{count(certificate.units, result.data.unit)}, a perfect model would get a bound of "
+            f"{counted(certificate.units, result.data.unit)}, a perfect model would get a bound of "
             f"{upper_bound(certificate.best_possible)}.",
         )
 

@@ -19,11 +19,9 @@ from iclgauge.reports.findings import (
 from iclgauge.reports.wording import (
     capitalised,
     confidence,
-    count,
     listed,
     number,
     percent,
-    plural,
     sentence,
     shortened,
     spaced,
@@ -31,6 +29,7 @@ from iclgauge.reports.wording import (
     why_absent,
     with_ends,
 )
+from iclgauge.words import counted, plural
 
 QUESTIONS = {
     "context": "Does it learn from its context?",
@@ -114,7 +113,7 @@ def _promise(result: Certified, losses: str = "rollout losses") -> Answer:
         headline = f"Mean clipped error at most {bound}; {beside}."
     detail = (
         f"The bound holds with {confidence(certificate.delta)} confidence, from "
-        f"{count(certificate.units, f'held-out {result.data.unit}')}, for {losses} clipped "
+        f"{counted(certificate.units, f'held-out {result.data.unit}')}, for {losses} clipped "
         f"at {upper_bound(certificate.cap)}. It bounds average error, not each forecast."
     )
     return Answer(headline, detail, certificate.kind)
@@ -123,7 +122,7 @@ def _promise(result: Certified, losses: str = "rollout losses") -> Answer:
 def _horizon(result: Certified) -> Answer:
     horizon = result.horizon
     tested, tolerance = len(horizon.steps), upper_bound(horizon.tolerance)
-    headline = f"{horizon.safe:,} of {count(tested, 'step')} certified at tolerance {tolerance}"
+    headline = f"{horizon.safe:,} of {counted(tested, 'step')} certified at tolerance {tolerance}"
     detail = []
     if horizon.safe:
         detail.append(
@@ -177,7 +176,7 @@ def stability_answer(result: AuditResult | StabilityResult) -> Answer:
     )
     detail = (
         "Beta's mean and maximum, as lower estimates, from retraining with one sample replaced "
-        f"({count(stability.twins, 'twin')})."
+        f"({counted(stability.twins, 'twin')})."
     )
     return Answer(headline, f"{detail} {hinges}".strip())
 
@@ -203,14 +202,14 @@ def twins_note(result: AuditResult | StabilityResult) -> str:
     """What the twins were, and whether they are the audited model's equals."""
     twins = result.stability
     note = (
-        f"{count(twins.twins, 'twin')}, {count(twins.seeds, 'seed')} each, compared on "
-        f"{count(twins.probes, 'probe')}."
+        f"{counted(twins.twins, 'twin')}, {counted(twins.seeds, 'seed')} each, compared on "
+        f"{counted(twins.probes, 'probe')}."
     )
     if twins.shortened:
         note += (
-            f" Shortened twins: {count(twins.steps, 'step')} on {count(twins.samples, 'sample')}, "
-            f"where the model had {result.model.steps:,} on {result.model.samples:,}. "
-            "The model's own beta may differ."
+            f" Shortened twins: {counted(twins.steps, 'step')} on "
+            f"{counted(twins.samples, 'sample')}, where the model had {result.model.steps:,} on "
+            f"{result.model.samples:,}. The model's own beta may differ."
         )
     return note
 
@@ -222,16 +221,16 @@ def screen_note(influence: Influence) -> str:
         return "undefined" if value is None else f"{value:.2f}"
 
     note = (
-        f"The screen's rank correlation with {count(len(influence.confirmed), 'exact twin')} is "
+        f"The screen's rank correlation with {counted(len(influence.confirmed), 'exact twin')} is "
         f"{correlation(influence.agreement)} ({correlation(influence.agreement_random)} among "
         "those chosen at random). "
     )
     if influence.ranked_by == "screen":
-        note += f"It ranks all {count(influence.samples, 'sample')}."
+        note += f"It ranks all {counted(influence.samples, 'sample')}."
     else:
         note += "It was not trusted, so only retrained samples are ranked."
     if influence.shortened:
-        note += f" It ran on a shortened training of {count(influence.steps, 'step')}."
+        note += f" It ran on a shortened training of {counted(influence.steps, 'step')}."
     return note
 
 
@@ -245,7 +244,7 @@ def _reweighting(result: AuditResult) -> Answer:
         name, best = max(tried.items(), key=lambda item: item[1].validation_gain.mean)
         return Answer(
             f"No, uniform was kept. Best validation gain: {with_ends(best.validation_gain)}.",
-            f'That was "{spaced(name)}", out of {count(len(tried), "candidate")}. {reason}',
+            f'That was "{spaced(name)}", out of {counted(len(tried), "candidate")}. {reason}',
         )
     name, gain = f'"{spaced(reweighting.chosen)}"', tried[reweighting.chosen].target_gain
     headline = {
@@ -253,7 +252,7 @@ def _reweighting(result: AuditResult) -> Answer:
         "unclear": f"Unconfirmed: {name} was chosen; holdout gain {with_ends(gain)}.",
         "behind": f"No: {name} was chosen, but lost on the holdout; gain {with_ends(gain)}.",
     }[standing(gain)]
-    size = f"{reweighting.effective_size:,.0f} of {count(reweighting.samples, 'sample')}"
+    size = f"{reweighting.effective_size:,.0f} of {counted(reweighting.samples, 'sample')}"
     return Answer(headline, f"{reason} The effective size is {size}.")
 
 
@@ -261,4 +260,4 @@ def _advice(result: AuditResult) -> Answer:
     if not result.advice:
         return Answer("This run's measurements point to no change.", "")
     first, *others = result.advice
-    return Answer(first, f"See {count(len(others), 'more suggestion')} below." if others else "")
+    return Answer(first, f"See {counted(len(others), 'more suggestion')} below." if others else "")

@@ -11,7 +11,8 @@ from rich.text import Text
 
 from iclgauge.records.bounds import BoundsResult, Figure, Inversion
 from iclgauge.records.probes import Constants
-from iclgauge.reports.wording import confidence, count, number, printable
+from iclgauge.reports.wording import confidence, number
+from iclgauge.words import counted, printable
 
 _LAGS_SHOWN = 6
 _MARKS: dict[str | None, str] = {"invalid": " !", "unproved": " ?"}
@@ -119,19 +120,19 @@ def print_constants(constants: Constants, console: Console) -> None:
     for key, (name, remark) in rows.items():
         value = getattr(c, key)
         table.add_row(name, *(("not measured", "") if value is None else (number(value), remark)))
-    console.print(Text(f"Lower estimates, from {count(c.episodes, 'episode')}", style="bold"))
+    console.print(Text(f"Lower estimates, from {counted(c.episodes, 'episode')}", style="bold"))
     console.print(Padding(table, (1, 0), expand=False))
 
     notes = list(dict.fromkeys(c.not_measured.values()))
     if c.unconverged:
-        notes.append(f"Lanczos stopped early on {count(c.unconverged, 'episode')}.")
+        notes.append(f"Lanczos stopped early on {counted(c.unconverged, 'episode')}.")
     if c.lag_gains:
         gains = _table("Response to the output", "Largest", "Typical")
         pairs = list(zip(c.lag_gains, c.lag_gains_typical, strict=True))
         for lag, pair in enumerate(pairs[:_LAGS_SHOWN], start=1):
-            gains.add_row(f"{count(lag, 'step')} back", *map(number, pair))
+            gains.add_row(f"{counted(lag, 'step')} back", *map(number, pair))
         totals = sum(c.lag_gains), sum(c.lag_gains_typical)
-        gains.add_row(f"Sum over {count(len(pairs), 'lag')}", *map(number, totals))
+        gains.add_row(f"Sum over {counted(len(pairs), 'lag')}", *map(number, totals))
         console.print(Padding(gains, (0, 0, 1, 0), expand=False))
         notes.append("Above a sum of 1, rollout errors can grow geometrically; they need not.")
     notes.append("The true constants can be larger, so these certify nothing.")

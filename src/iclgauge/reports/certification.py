@@ -13,15 +13,8 @@ from iclgauge.records.certification import (
 )
 from iclgauge.reports.alerts import Alert, assumption_alerts, certificate_alerts
 from iclgauge.reports.answers import RETUNING, Answer, certificate_answers
-from iclgauge.reports.wording import (
-    confidence,
-    count,
-    listed,
-    number,
-    plural,
-    sentence,
-    upper_bound,
-)
+from iclgauge.reports.wording import confidence, listed, number, sentence, upper_bound
+from iclgauge.words import counted, plural
 
 
 @dataclass(frozen=True)
@@ -45,7 +38,9 @@ class ModelView:
         if safe < self.data.horizon and (gaps := self.horizon.steps[safe].gaps):
             # The mean at this step is partly made of caps, so it is no measured error.
             certified = horizon.headline.partition(";")[0].removesuffix(".")
-            headline = f"{certified}; step {safe + 1} has {count(gaps, 'gap')}, counted as the cap."
+            headline = (
+                f"{certified}; step {safe + 1} has {counted(gaps, 'gap')}, counted as the cap."
+            )
             answers["horizon"] = replace(horizon, headline=headline)
         return answers
 
@@ -53,7 +48,7 @@ class ModelView:
     def alerts(self) -> list[Alert]:
         alerts = certificate_alerts(self)
         if gappy := [step for step in self.horizon.steps if step.gaps]:
-            gaps = count(sum(step.gaps for step in gappy), "gap")
+            gaps = counted(sum(step.gaps for step in gappy), "gap")
             headline = (
                 f"Counted as the cap, in bounds and means: {gaps} with no prediction or no "
                 f"observation, the first at step {gappy[0].step}."
@@ -100,7 +95,9 @@ def table_alerts(result: CertifyResult) -> list[Alert]:
         )
         alerts.append(Alert(headline, ""))
     if data.rows_dropped:
-        headline = f"Not covered: {count(data.rows_dropped, 'row')} left out of {data.rows_read:,}."
+        headline = (
+            f"Not covered: {counted(data.rows_dropped, 'row')} left out of {data.rows_read:,}."
+        )
         alerts.append(Alert(headline, "The notes say why."))
     return alerts
 
@@ -111,7 +108,7 @@ def limits_note(result: CertifyResult) -> str:
     note = (
         f"The loss is {data.loss}. Tolerance {upper_bound(tolerance)}{root}: "
         f"{sentence(result.horizon.tolerance_origin)} Cap {upper_bound(result.certificate.cap)}. "
-        f"Certified on {count(result.certificate.units, data.unit)}"
+        f"Certified on {counted(result.certificate.units, data.unit)}"
     )
     if data.units_set_aside:
         note += f"; {data.units_set_aside:,} more were set aside to choose the limits"
@@ -155,7 +152,7 @@ def unmet_requirements(result: CertifyResult) -> list[str]:
             observed = f" The table has only {result.data.horizon:,}."
             unmet.append(
                 f"--require-horizon {steps} is not met: {name} has "
-                f"{count(model.horizon.safe, 'certified step')}."
+                f"{counted(model.horizon.safe, 'certified step')}."
                 + (observed if steps > result.data.horizon else "")
             )
         if risk is not None and model.certificate.risk_upper > risk:

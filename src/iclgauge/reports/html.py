@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
+from iclgauge import words
 from iclgauge.files import write_atomically
 from iclgauge.records.audit import AuditResult
 from iclgauge.reports import answers, findings, wording
@@ -18,11 +19,9 @@ _FILTERS = (
     wording.baseline_name,
     wording.capitalised,
     wording.confidence,
-    wording.count,
     wording.ends,
     wording.number,
     wording.percent,
-    wording.plural,
     wording.sentence,
     wording.shortened,
     wording.signed,
@@ -30,6 +29,8 @@ _FILTERS = (
     wording.upper_bound,
     wording.why_absent,
     wording.with_ends,
+    words.counted,
+    words.plural,
     findings.moved_most,
     findings.standing,
     answers.sample_name,
@@ -106,5 +107,5 @@ def _displayed(value: object) -> object:
     if isinstance(value, int):
         return f"{value:,}"
     if isinstance(value, str) and not isinstance(value, Markup):
-        return wording.printable(value)
+        return words.printable(value)
     return value

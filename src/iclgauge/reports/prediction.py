@@ -3,12 +3,14 @@
 from rich.console import Console
 
 from iclgauge.records.prediction import Prediction
+from iclgauge.words import counted
 
 
 def print_prediction(prediction: Prediction, console: Console) -> None:
     rows, safe = prediction.forecasts, prediction.safe_horizon
     horizon = max(row.step for row in rows)
-    lines = [f"Forecast {len({row.series for row in rows}):,} series, {horizon} steps ahead."]
+    series = len({row.series for row in rows})
+    lines = [f"Forecast {series:,} series, {counted(horizon, 'step')} ahead."]
     if safe >= horizon:
         lines.append("Every step is within the run's safe horizon (conditional).")
     else:

@@ -6,7 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from iclgauge.records.scores import Scores
-from iclgauge.reports.wording import count, number, printable, shortened, with_ends
+from iclgauge.reports.wording import number, shortened, with_ends
+from iclgauge.words import counted, printable
 
 _LABELS_SHOWN = 6
 _LOPSIDED = 0.9
@@ -23,17 +24,17 @@ def score_notes(scores: Scores, *, ending_scored: bool) -> list[str]:
         )
     if use.rows_with_dropped_shots:
         notes.append(
-            f"Whole demonstrations were left out for {count(use.rows_with_dropped_shots, 'row')}, "
-            f"to fit {limit}."
+            "Whole demonstrations were left out for "
+            f"{counted(use.rows_with_dropped_shots, 'row')}, to fit {limit}."
         )
     if use.rows_shortened:
         notes.append(
-            f"Cut {count(use.rows_shortened, 'text')} that could not fit {limit} to the start that "
-            "fills half of them. Such rows are scored and counted, and marked as shortened."
+            f"Cut {counted(use.rows_shortened, 'text')} that could not fit {limit} to the start "
+            "that fills half of them. Such rows are scored and counted, and marked as shortened."
         )
     if use.rows_in_pool and use.shots_asked:
         notes.append(
-            f"The demonstrations' file also holds {count(use.rows_in_pool, 'scored text')}. "
+            f"The demonstrations' file also holds {counted(use.rows_in_pool, 'scored text')}. "
             "No text was its own demonstration."
         )
     if ending_scored:
@@ -52,7 +53,7 @@ def tally(predicted: Counter[str]) -> str:
     ranked = predicted.most_common()
     shown = [f"{shortened(label, 40)} {rows:,}" for label, rows in ranked[:_LABELS_SHOWN]]
     if others := ranked[_LABELS_SHOWN:]:
-        shown.append(f"{count(len(others), 'other label')} {sum(rows for _, rows in others):,}")
+        shown.append(f"{counted(len(others), 'other label')} {sum(rows for _, rows in others):,}")
     return ", ".join(shown)
 
 
@@ -60,11 +61,11 @@ def print_scores(scores: Scores, console: Console) -> None:
     use = scores.prompts
     predicted = Counter(row.predicted for row in scores.rows if row.predicted is not None)
     scored, ranked = predicted.total(), predicted.most_common()
-    shots = count(use.most_shots, "demonstration")
+    shots = counted(use.most_shots, "demonstration")
     if use.fewest_shots < use.most_shots:
         shots = f"{use.fewest_shots} to {shots}"
     lines = [
-        f"Scored {count(len(scores.labels), 'label')} for {count(scored, 'text')} with "
+        f"Scored {counted(len(scores.labels), 'label')} for {counted(scored, 'text')} with "
         f"{scores.model}: {scores.scoring} scoring, {shots}"
         f"{', contextual calibration' if scores.calibration == 'contextual' else ''}."
     ]
@@ -74,7 +75,7 @@ def print_scores(scores: Scores, console: Console) -> None:
     lines.append(f"Predicted: {tally(predicted)}.")
     if marks := scores.marks:
         lines.append(
-            f"Accuracy on {count(marks.rows, 'labelled row')}: {with_ends(marks.accuracy)}, an "
+            f"Accuracy on {counted(marks.rows, 'labelled row')}: {with_ends(marks.accuracy)}, an "
             f"estimate with its 95% interval. Always giving their commonest label scores "
             f"{number(marks.majority_accuracy)}."
         )

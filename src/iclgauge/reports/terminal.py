@@ -29,16 +29,8 @@ from iclgauge.reports.certification import (
     table_alerts,
 )
 from iclgauge.reports.findings import error_parts
-from iclgauge.reports.wording import (
-    confidence,
-    count,
-    number,
-    printable,
-    shortened,
-    signed,
-    why_absent,
-    with_ends,
-)
+from iclgauge.reports.wording import confidence, number, shortened, signed, why_absent, with_ends
+from iclgauge.words import counted, printable
 
 _TOPICS = {
     "context": "In context",
@@ -146,7 +138,7 @@ def print_stability(result: StabilityResult, console: Console) -> None:
     console.print(_text(line))
 
     _heading("Advice", console)
-    supported = count(result.training.supported_steps, "training step")
+    supported = counted(result.training.supported_steps, "training step")
     advice = _grid()
     support = (
         f"Validation supports {supported} of {result.model.steps:,}: the earliest that it cannot "

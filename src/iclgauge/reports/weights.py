@@ -6,7 +6,8 @@ from rich.table import Table
 from rich.text import Text
 
 from iclgauge.records.weights import KeyedWeights
-from iclgauge.reports.wording import count, number, percent, printable, shortened
+from iclgauge.reports.wording import number, percent, shortened
+from iclgauge.words import counted, printable
 
 _METHODS = {
     "eq5": "by Eq. 5",
@@ -18,7 +19,7 @@ _NAMED = 3
 
 
 def print_weights(result: KeyedWeights, console: Console) -> None:
-    test, total = result.shift, count(len(result.weights), result.per)
+    test, total = result.shift, counted(len(result.weights), result.per)
     console.print(Text(f"Weighted {total} {_METHODS[result.method]}, with mean 1", "bold"))
     for warning in result.warnings:
         console.print(Text(printable(f"! {warning}"), "yellow"))

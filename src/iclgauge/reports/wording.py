@@ -6,9 +6,6 @@ from decimal import ROUND_CEILING, Context
 
 from iclgauge.records.base import Interval
 
-# Control characters, line separators, direction overrides and unpaired surrogates.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
 _BASELINE_NAMES = {
     "zero": "predicting zero",
     "seasonal": "seasonal naive",
@@ -77,18 +74,6 @@ def with_ends(interval: Interval) -> str:
     return f"{number(interval.mean)} ({ends(interval)})"
 
 
-def count(amount: int, noun: str) -> str:
-    """
-    >>> count(1, "step"), count(1200, "time block"), count(3, "series")
-    ('1 step', '1,200 time blocks', '3 series')
-    """
-    return f"{amount:,} {noun if amount == 1 else plural(noun)}"
-
-
-def plural(noun: str) -> str:
-    return noun if noun.endswith("s") else f"{noun}s"
-
-
 def listed(items: Iterable[str]) -> str:
     *others, last = items
     return f"{', '.join(others)} and {last}" if others else last
@@ -115,15 +100,6 @@ def why_absent(not_measured: Mapping[str, str], *keys: str) -> str:
     """The reason recorded under the first of `keys` that has one."""
     reasons = (not_measured[key] for key in keys if key in not_measured)
     return sentence(next(reasons, "No reason was recorded"))
-
-
-def printable(text: str) -> str:
-    r"""`text` with the characters that could steer a terminal or reorder a line spelt out.
-
-    >>> print(printable("a\x1b[2Jb\n"))
-    a\x1b[2Jb\n
-    """
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def shortened(text: str, limit: int) -> str:

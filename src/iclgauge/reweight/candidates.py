@@ -15,6 +15,7 @@ from iclgauge.reweight.rivals import Classifier, Recency
 from iclgauge.reweight.weighting import Shift, Weighter
 from iclgauge.training.loop import Trainer
 from iclgauge.training.study import Study
+from iclgauge.words import counted
 
 GROUPED, POOLED = "eq5_groups", "pooled"
 WEIGHTERS: dict[str, Weighter] = {
@@ -101,7 +102,7 @@ def train_weighted(
         replace(study.replica, weights=q, draw_by_weight=by_weight) for _, q in planned.values()
     ]
     trainer = Trainer(study.network, pool, study.recipe, start=study.start, hardware=study.hardware)
-    trained = trainer.train(replicas, f"Training {len(planned)} candidates")
+    trained = trainer.train(replicas, f"Training {counted(len(planned), 'candidate')}")
     trials = {}
     for (name, (text, q)), replica, theta in zip(planned.items(), replicas, trained, strict=True):
         train = study.train if len(q) == len(study.train) else pool

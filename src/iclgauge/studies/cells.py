@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from iclgauge.data.sources import TASK_PREFIX
 from iclgauge.data.tables.limits import check_bytes
 from iclgauge.data.tasks import load_task
 from iclgauge.errors import InputError
@@ -20,7 +21,6 @@ from iclgauge.settings.base import Settings
 from iclgauge.settings.data import DataSettings
 from iclgauge.settings.studies import CellSettings
 
-TASK_PREFIX = "task:"
 # They change where and how fast a cell runs, and its numbers only by rounding.
 PLACEMENT = frozenset({"device", "memory"})
 _FINGERPRINTED = 16

@@ -7,11 +7,12 @@ from time import process_time
 import numpy as np
 import torch
 
+from iclgauge.data.sources import TASK_PREFIX
 from iclgauge.data.tasks import load_task
 from iclgauge.pipeline.inputs import load_inputs
 from iclgauge.settings.studies import CellSettings, MixSettings
 from iclgauge.settings.training import DEFAULT_BATCH_SIZE, TrainingSettings
-from iclgauge.studies.cells import PLACEMENT, TASK_PREFIX, Cell, Files
+from iclgauge.studies.cells import PLACEMENT, Cell, Files
 from iclgauge.studies.work import scratch
 
 PROCESS_BYTES = 4e8

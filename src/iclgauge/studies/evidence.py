@@ -15,6 +15,7 @@ from iclgauge.arrays import Floats
 from iclgauge.records.base import Interval
 from iclgauge.records.studies import Verdict
 from iclgauge.studies.table import Trace
+from iclgauge.words import counted
 
 _EXPONENTS = np.linspace(-4, 4, 1601)
 
@@ -79,7 +80,7 @@ class Claim:
     def verdict(self, experiment: str) -> Verdict:
         sides = {"above": self.above, "below": self.below}
         rule = " and ".join(f"{side} {at:g}" for side, at in sides.items() if math.isfinite(at))
-        seeds = f"{self.found.seeds} seed{'s' * (self.found.seeds != 1)}"
+        seeds = counted(self.found.seeds, "seed")
         if self.found.left_out:
             seeds += f" ({self.found.left_out} more left out, for unfinished cells)"
         evidence = f"{self.statistic}: {self.found}, {seeds}; the rule asks for {rule}."

@@ -9,19 +9,18 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from threading import Thread
 from typing import Any, Protocol
 
 import torch
 
 from iclgauge import progress
-from iclgauge.errors import InputError
+from iclgauge.errors import InputError, missing_extra
 from iclgauge.records.studies import CellResult
 from iclgauge.settings.studies import ExecutorSettings
 from iclgauge.studies.cells import Cell, Files
 from iclgauge.studies.work import explained, run_batch
-from iclgauge.training.hardware import find_device
+from iclgauge.training.hardware import find_device, machine_memory
 
 Batch = Sequence[Cell]
 
@@ -59,12 +58,7 @@ class Local:
     def memory(self) -> float:
         if self.device == "cuda":
             return float(torch.cuda.get_device_properties(0).total_memory)
-        limits = [float("inf")]
-        with suppress(AttributeError, ValueError):
-            limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-        return min(limits)
+        return machine_memory()
 
     def run(self, batches: Sequence[Batch], files: Files, peak: float) -> Generator[CellResult]:
         cores = torch.get_num_threads()
@@ -163,7 +157,7 @@ def _connected(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("--scheduler needs Dask: pip install 'iclgauge[cluster]'.") from error
+        raise missing_extra("--scheduler needs", "cluster", error) from error
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

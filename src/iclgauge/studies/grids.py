@@ -10,8 +10,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from iclgauge.data.sources import TASK_PREFIX
 from iclgauge.errors import InputError
-from iclgauge.studies.cells import TASK_PREFIX, Cell, Data, Files, Point, file_cell, task_cell
+from iclgauge.studies.cells import Cell, Data, Files, Point, file_cell, task_cell
 
 _MOST_CELLS = 100_000
 _TABLES = ("task_option", "group_share")

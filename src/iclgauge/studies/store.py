@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from iclgauge import progress
 from iclgauge.errors import InputError
 from iclgauge.files import write_atomically
+from iclgauge.pipeline.folder import check_format
 from iclgauge.records.studies import STORE_VERSION, CellResult
 from iclgauge.studies.cells import PLACEMENT, Cell
 
@@ -49,12 +50,7 @@ class Store:
             ) from error
         except ValueError:
             content = None
-        written_as = content.get("format_version") if isinstance(content, dict) else None
-        if isinstance(written_as, int) and written_as > STORE_VERSION:
-            raise InputError(
-                f"{path} has format version {written_as}, and this iclgauge reads up to "
-                f"{STORE_VERSION}. Upgrade iclgauge, or choose another --out."
-            )
+        check_format(path, content, STORE_VERSION)
         try:
             result = CellResult.model_validate(content)
         except ValidationError:

@@ -1,15 +1,14 @@
 """What a worker does with a batch of cells. Whatever goes wrong becomes a cell's result."""
 
-import platform
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from iclgauge import progress
 from iclgauge.errors import DivergenceError, InputError
+from iclgauge.pipeline.folder import library_versions
 from iclgauge.pipeline.inputs import Inputs, load_inputs
 from iclgauge.records.studies import CellResult, Measurement
 from iclgauge.settings.studies import CellSettings, MixSettings
@@ -33,8 +32,7 @@ def run_batch(cells: Sequence[Cell], device: str, files: Files) -> list[CellResu
         # One replica that diverges stops its whole stack, so each gets a run of its own.
         return [result for cell in cells for result in run_batch([cell], device, files)]
     share = (time.process_time() - began) / len(cells)
-    versions = {name: version(name) for name in ("iclgauge", "torch", "numpy")}
-    versions["python"] = platform.python_version()
+    versions = library_versions()
     return [
         cell.result(measurements=rows, cpu_seconds=share, device=device, versions=versions)
         for cell, rows in zip(cells, found, strict=True)
@@ -49,7 +47,7 @@ def explained(error: BaseException) -> str:
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A folder to unpack files into, and silence: a sweep shows one bar for all its cells."""
-    with TemporaryDirectory(prefix="iclgauge-") as folder, progress.watched_by(_Silent()):
+    with TemporaryDirectory(prefix="iclgauge-") as folder, progress.watched_by(None):
         try:
             yield Path(folder)
         except InputError as error:
@@ -58,15 +56,6 @@ def scratch() -> Iterator[Path]:
             for copy in Path(folder).glob("*/*"):
                 message = message.replace(str(copy), copy.name)
             raise InputError(message) from error
-
-
-class _Silent:
-    def note(self, message: str) -> None:
-        pass
-
-    @contextmanager
-    def task(self, label: str, total: float) -> Iterator[progress.Advance]:
-        yield lambda _amount: None
 
 
 def _measure(

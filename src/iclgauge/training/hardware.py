@@ -1,11 +1,16 @@
 """Where and in what precision training runs."""
 
-from contextlib import AbstractContextManager
+import math
+import os
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
 from iclgauge.errors import InputError
+
+_CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True)
@@ -40,3 +45,13 @@ def find_device(name: str) -> str:
             "Use --device cpu, or install a build of torch for it."
         )
     return name
+
+
+def machine_memory() -> float:
+    """Bytes of physical memory, or a container's share of it. Infinite if the system is silent."""
+    limits = [math.inf]
+    with suppress(AttributeError, ValueError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with suppress(OSError, ValueError):
+        limits.append(int(_CONTAINER_MEMORY.read_text()))
+    return min(limits)

@@ -10,9 +10,10 @@ from iclgauge.data.predictions.columns import find_columns, possible_unit
 from iclgauge.data.predictions.losses import RowLosses, read_losses
 from iclgauge.data.predictions.steps import read_steps, refuse_rows
 from iclgauge.data.tables import Table, read_table
-from iclgauge.data.tables.cells import counted, lookalike_notes
+from iclgauge.data.tables.cells import lookalike_notes
 from iclgauge.errors import InputError
 from iclgauge.settings.certify import CertifySettings
+from iclgauge.words import counted
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def by_series_and_time(series: Ints, ticks: Ints) -> Ints:
     if (count := int(keys.max()) + 1) <= MOST_SLOTS_A_ROW * len(keys):
         # Series mostly share their times, so each row can go straight to a slot of its own.
         narrow = np.int32 if len(keys) < 2**31 else np.int64
-        slots = np.full(count, -1, narrow)
+        slots: Ints = np.full(count, -1, narrow)
         slots[keys] = np.arange(len(keys), dtype=narrow)
         if len(order := slots[slots >= 0]) == len(keys):
             return order

@@ -1,13 +1,13 @@
 """What every format is reduced to: columns of cells, and where each row came from."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from iclgauge.arrays import Ints
+from iclgauge.words import caseless
 
 MISSING = [
     *("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "none", "nil", "missing", "\\n"),
@@ -53,7 +53,7 @@ def is_missing(cells: pl.Series) -> pl.Series:
 
 def folded(name: str) -> str:
     """A name without its letter case and spacing."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name)).casefold()
+    return re.sub(r"[\s_]+", "", caseless(name))
 
 
 def plain_labels(labels: pl.Series) -> pl.Series:
@@ -81,7 +81,3 @@ def shown(cell: object) -> str:
 def listed(names: list[str]) -> str:
     more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
     return ", ".join(map(shown, names[:12])) + more
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -7,11 +7,12 @@ import polars as pl
 
 from iclgauge.arrays import Ints
 from iclgauge.data.tables import limits
-from iclgauge.data.tables.cells import Cells, counted, trimmed
+from iclgauge.data.tables.cells import Cells, trimmed
 from iclgauge.data.tables.grids import find_table
 from iclgauge.data.tables.separators import NO_SEPARATOR, detect_separator
 from iclgauge.errors import InputError
 from iclgauge.settings.data import ReadSettings
+from iclgauge.words import counted
 
 QUOTE, LINE_FEED = b'"\n'
 _BYTES_AT_ONCE = 2**20

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from iclgauge.arrays import Ints
-from iclgauge.data.tables.cells import Cells, counted, shown
+from iclgauge.data.tables.cells import Cells, shown
 from iclgauge.data.tables.headers import count_titles, is_header, is_units, kinds_of
 from iclgauge.errors import InputError
+from iclgauge.words import counted
 
 
 def find_table(

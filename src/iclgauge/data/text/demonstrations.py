@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iclgauge.data.tables.cells import counted
 from iclgauge.data.text.rows import Row, unit_of
 from iclgauge.data.text.similarity import Similarity
 from iclgauge.errors import InputError
 from iclgauge.settings.text import Selection
+from iclgauge.words import counted
 
 Chooser = Callable[[str], list[Row]]
 """A text's demonstrations, in the prompt's order. The text itself is never among them."""

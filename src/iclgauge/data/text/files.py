@@ -8,7 +8,6 @@ import polars as pl
 
 from iclgauge.data.conditions import among, check_known, parse_condition
 from iclgauge.data.tables import Table, read_table
-from iclgauge.data.tables.cells import counted
 from iclgauge.data.text.columns import (
     names_texts,
 )
@@ -16,6 +15,7 @@ from iclgauge.data.text.rows import Row
 from iclgauge.errors import InputError
 from iclgauge.settings.data import ReadSettings
 from iclgauge.settings.text import LabelSettings
+from iclgauge.words import counted
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,6 @@ class TextFile:
     def labelled(self) -> list[Row]:
         """The rows that can be demonstrated, trained on and marked."""
         return [row for row in self.rows if row.text and row.label is not None]
-
-
-def several(given: object) -> Sequence[object]:
-    if given is None:
-        return []
-    return given if isinstance(given, list | tuple) else [given]
 
 
 def as_table(texts: object) -> object:

@@ -1,13 +1,12 @@
 """From tables to rows whose labels have the names that a model reads."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from iclgauge.data.tables import Table, read_table
-from iclgauge.data.tables.cells import counted, listed
+from iclgauge.data.tables.cells import listed
 from iclgauge.data.text.columns import (
     headed_label_column,
     label_column,
@@ -24,6 +23,7 @@ from iclgauge.data.text.files import (
 from iclgauge.data.text.rows import Row
 from iclgauge.errors import InputError
 from iclgauge.settings.text import LabelSettings, parse_label_names
+from iclgauge.words import caseless, counted
 
 
 def read_source(source: object, settings: LabelSettings, like: TextFile | None = None) -> TextFile:
@@ -167,7 +167,7 @@ def _respelt(cells: Iterable[str], known: Collection[str]) -> dict[str, str]:
 
 
 def _plain(code: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", code).casefold().split())
+    return " ".join(caseless(code).split())
 
 
 def _ordered(codes: Iterable[str]) -> list[str]:

@@ -1,12 +1,12 @@
 """A row of text, and when two rows count as one."""
 
 import hashlib
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from iclgauge.data.splits import deal_units
+from iclgauge.words import caseless
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def unit_of(text: str) -> str:
     >>> unit_of("Good  film .") == unit_of("good film.")
     True
     """
-    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return "".join(caseless(text).split())
 
 
 def deal_rows(rows: Sequence[Row], shares: Mapping[str, float], seed: int) -> dict[str, list[Row]]:

@@ -1,7 +1,6 @@
 """How alike texts are, by the cosine of TF-IDF vectors. Needs no spaces between words."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from iclgauge.arrays import Floats, Ints
+from iclgauge.words import caseless
 
 
 class Similarity:
@@ -52,7 +52,7 @@ class Similarity:
 
 def terms_of(text: str) -> Counter[str]:
     """Words, and their runs of three characters; in scripts from U+2E80 on, single ones too."""
-    words = re.findall(r"\w+|[^\w\s]", unicodedata.normalize("NFKC", text).casefold())
+    words = re.findall(r"\w+|[^\w\s]", caseless(text))
     terms = Counter(f" {word} " for word in words)
     for word in words:
         terms.update(f" {word} "[i : i + 3] for i in range(len(word)) if len(word) > 1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from iclgauge.data.splits import Splits
-from iclgauge.data.tables.cells import counted, listed
+from iclgauge.data.tables.cells import listed
 from iclgauge.data.text.answers import read_answers
 from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.data.text.files import TextFile, distinctly_named, rows_where
@@ -16,6 +16,7 @@ from iclgauge.errors import InputError
 from iclgauge.records.data import DataSummary, SplitSize
 from iclgauge.records.text_audit import Coverage
 from iclgauge.settings.audit import StabilitySettings
+from iclgauge.words import counted
 
 _SOURCE_SHARES = {"train": 0.8, "spare": 0.05, "source_holdout": 0.15}
 _SHARE_AS_TARGET = 0.35

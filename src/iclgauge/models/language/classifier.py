@@ -10,9 +10,10 @@ from iclgauge import progress
 from iclgauge.arrays import Floats, Ints
 from iclgauge.data.text import Chooser, Row
 from iclgauge.errors import InputError
-from iclgauge.models.language.model import LanguageModel, silent
+from iclgauge.models.language.model import LanguageModel
 from iclgauge.models.language.prompts import Prompter
 from iclgauge.models.language.tuning import Tuned
+from iclgauge.progress import silent
 
 CONTENT_FREE = ("N/A", "", "[MASK]")
 # Requests held in memory at once. Shared demonstrations are encoded once for each such block.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from iclgauge.errors import InputError
+from iclgauge.errors import InputError, missing_extra
 from iclgauge.models.language.model import LanguageModel
 from iclgauge.settings.text import DEFAULT_MODEL
 
@@ -19,7 +19,7 @@ def load_language_model(
         import transformers
         from safetensors import SafetensorError
     except ImportError as error:
-        raise missing_extra(error) from error
+        raise missing_extra("Language models need", "text", error) from error
     place = _located(str(name))
     trust = {"trust_remote_code": trust_remote_code}
     try:
@@ -48,13 +48,6 @@ def load_language_model(
     _fuse_gelu(network)
     with quietly():
         return LanguageModel(network.to(device), tokenizer, str(name))
-
-
-def missing_extra(error: ImportError) -> InputError:
-    return InputError(
-        f"Language models need the text extra ({error}). In a checkout of iclgauge, run "
-        "pip install '.[text]'."
-    )
 
 
 def _located(name: str) -> str:

@@ -14,6 +14,8 @@ from iclgauge.errors import InputError
 from iclgauge.models.language import passes
 from iclgauge.models.language.forest import Forest, Request
 from iclgauge.models.language.limits import attention_reach, context_length
+from iclgauge.progress import silent
+from iclgauge.settings.text import DEFAULT_MODEL
 
 PACK = 384
 """Tokens in a call. More wastes attention on masked pairs; fewer makes small matrix products."""
@@ -21,10 +23,6 @@ TOLERANCE = 5e-4
 """Largest difference between the two paths in a token's log-probability: rounding stays below."""
 # How architectures refuse a mask, positions or a cache of a form that they do not expect.
 _REFUSALS = (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
-
-
-def silent(_amount: float) -> None:
-    pass
 
 
 @dataclass(frozen=True)
@@ -171,7 +169,7 @@ class LanguageModel:
         if torch.finfo(self.network.dtype).bits >= 32 and abs(alone[0] - plain[0]) > TOLERANCE:
             raise InputError(
                 f"{self.name} is not a causal language model: what it predicts depends on later "
-                "tokens. Give a --model such as HuggingFaceTB/SmolLM2-135M."
+                f"tokens. Give a --model such as {DEFAULT_MODEL}."
             )
         try:
             packed = self._run(requests, np.ones(len(requests), bool), False, silent, 2 * size + 1)

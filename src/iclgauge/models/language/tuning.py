@@ -16,11 +16,12 @@ from torch import Tensor, nn
 
 from iclgauge import progress
 from iclgauge.checkpoints import Checkpoint, digest
-from iclgauge.errors import InputError
+from iclgauge.errors import InputError, missing_extra
 from iclgauge.models.language.forest import Request
-from iclgauge.models.language.loading import missing_extra, quietly
-from iclgauge.models.language.model import LanguageModel, Likelihoods, silent
+from iclgauge.models.language.loading import quietly
+from iclgauge.models.language.model import LanguageModel, Likelihoods
 from iclgauge.models.layout import Layout
+from iclgauge.progress import silent
 
 T = TypeVar("T")
 Method = Literal["none", "lora", "full"]
@@ -153,7 +154,7 @@ def _with_lora(model: LanguageModel, rank: int) -> Any:
         import peft
         from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as KNOWN
     except ImportError as error:
-        raise missing_extra(error) from error
+        raise missing_extra("LoRA needs", "text", error) from error
     targets = KNOWN.get(model.network.config.model_type, "all-linear")
     config = peft.LoraConfig(
         r=rank, lora_alpha=2 * rank, target_modules=targets, task_type="CAUSAL_LM"

@@ -50,8 +50,7 @@ def announce_rows(data: TextData, settings: AuditSettings) -> None:
     if (settings.tolerance or 0) >= 1:
         raise InputError("For text, --tolerance is an error rate. Give one below 1, such as 0.1.")
     summary = data.splits.summary
-    for note in summary.notes:
-        progress.note(note)
+    progress.note(*summary.notes)
     sizes = (f"{size.units:,} {name.replace('_', ' ')}" for name, size in summary.splits.items())
     rows = len(data.splits.holdout)
     lowest = best_possible(rows, 1.0, settings.delta, zero_one=True)

@@ -14,7 +14,8 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.scale import SymmetricalLogScale
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from iclgauge.reports.wording import number, printable, shortened
+from iclgauge.reports.wording import number, shortened
+from iclgauge.words import printable
 
 # Blue, orange and green are Okabe and Ito's colour-blind safe hues. Lines differ in dashes too.
 BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"

@@ -12,7 +12,8 @@ from matplotlib.transforms import ScaledTranslation
 
 from iclgauge.records.studies import Chart, Curve, Panel
 from iclgauge.reports.figures.canvas import BLUE, GREEN, GREY, INK, ORANGE, PALE_GREY, RULE
-from iclgauge.reports.wording import number, printable, shortened
+from iclgauge.reports.wording import number, shortened
+from iclgauge.words import printable
 
 _PANEL_INCHES = (4.0, 3.2)
 _COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", INK)

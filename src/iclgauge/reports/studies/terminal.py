@@ -9,7 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from iclgauge.records.studies import Panel, ReproduceResult, SweepResult, Unfinished
-from iclgauge.reports.wording import count, number, printable, with_ends
+from iclgauge.reports.wording import number, with_ends
+from iclgauge.words import counted, printable
 
 _STYLES = {"supported": "green", "not supported": "red", "inconclusive": "yellow"}
 _MOST_LISTED = 20
@@ -18,7 +19,7 @@ _MOST_POINTS = 40
 
 def plan_notes(result: SweepResult) -> Iterator[str]:
     waiting = result.cells - result.reused - len(result.failed) - len(result.too_large)
-    line = f"{result.name}: {count(result.cells, 'cell')}, {result.reused:,} already stored."
+    line = f"{result.name}: {counted(result.cells, 'cell')}, {result.reused:,} already stored."
     if waiting:
         line += (
             f" {waiting:,} to run: roughly {_duration(result.estimated_seconds)} on one core "
@@ -63,7 +64,7 @@ def _print_counts(result: SweepResult, console: Console) -> None:
     lines = list(plan_notes(result))
     if result.files:
         lines[0] = (
-            f"{result.name}: {count(result.cells, 'cell')}, {result.computed:,} computed, "
+            f"{result.name}: {counted(result.cells, 'cell')}, {result.computed:,} computed, "
             f"{result.reused:,} reused, {len(result.failed):,} failed; "
             f"{_duration(result.cpu_seconds)} of CPU time."
         )

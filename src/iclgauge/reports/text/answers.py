@@ -10,15 +10,8 @@ from iclgauge.records.text_audit import TextAuditResult
 from iclgauge.reports.alerts import Alert
 from iclgauge.reports.answers import Answer, audit_answers
 from iclgauge.reports.findings import standing
-from iclgauge.reports.wording import (
-    capitalised,
-    confidence,
-    count,
-    listed,
-    number,
-    percent,
-    with_ends,
-)
+from iclgauge.reports.wording import capitalised, confidence, listed, number, percent, with_ends
+from iclgauge.words import counted
 
 BASELINE_NAMES = {
     "zero_shot": "zero-shot",
@@ -146,7 +139,7 @@ def _length(result: TextAuditResult) -> Answer:
         headline = f"Whole answers are certified at tolerance {tolerance}."
         return Answer(headline, "At most that share of them has any wrong token.", horizon.kind)
     step = horizon.steps[horizon.safe]
-    headline = f"The first {count(horizon.safe, 'token')} certified at tolerance {tolerance}"
+    headline = f"The first {counted(horizon.safe, 'token')} certified at tolerance {tolerance}"
     if not horizon.safe:
         headline = f"No token is certified at tolerance {tolerance}"
     if step.rollout <= horizon.tolerance:
@@ -201,10 +194,10 @@ def _tuning(result: TextAuditResult) -> Iterator[Alert]:
 def _prompts(result: TextAuditResult) -> Iterator[Alert]:
     use, answers = result.text.prompts, result.text.answers
     changes = {
-        f"{count(use.rows_with_dropped_shots, 'prompt')} lost whole demonstrations": (
+        f"{counted(use.rows_with_dropped_shots, 'prompt')} lost whole demonstrations": (
             use.rows_with_dropped_shots
         ),
-        f"{count(use.rows_shortened, 'text')} got cut short": use.rows_shortened,
+        f"{counted(use.rows_shortened, 'text')} got cut short": use.rows_shortened,
     }
     if made := [change for change, rows in changes.items() if rows]:
         yield Alert(
@@ -213,7 +206,7 @@ def _prompts(result: TextAuditResult) -> Iterator[Alert]:
         )
     if answers and answers.too_long:
         yield Alert(
-            f"{capitalised(count(answers.too_long, 'held-out answer'))} had more than the "
+            f"{capitalised(counted(answers.too_long, 'held-out answer'))} had more than the "
             f"{answers.longest:,} tokens that are written.",
             "They count as wrong. Raise --horizon to allow more.",
         )

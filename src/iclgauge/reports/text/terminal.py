@@ -10,7 +10,8 @@ from iclgauge.records.text_audit import TextAuditResult
 from iclgauge.reports.scores import tally
 from iclgauge.reports.terminal import print_answers
 from iclgauge.reports.text.answers import rate_bound, text_alerts, text_answers
-from iclgauge.reports.wording import confidence, count, printable
+from iclgauge.reports.wording import confidence
+from iclgauge.words import counted, printable
 
 
 def print_text_audit(result: TextAuditResult, console: Console) -> None:
@@ -21,10 +22,10 @@ def print_text_prediction(prediction: TextPrediction, console: Console) -> None:
     rows = [row for row in prediction.rows if row.predicted is not None]
     if rows[0].tokens is None:
         labels = tally(Counter(row.predicted or "" for row in rows))
-        done = f"Labelled {count(len(rows), 'text')}: {labels}."
+        done = f"Labelled {counted(len(rows), 'text')}: {labels}."
     else:
         beyond = sum(bool(row.beyond_safe_length) for row in rows)
-        done = f"Wrote {count(len(rows), 'answer')}; {beyond:,} ran past the certified length."
+        done = f"Wrote {counted(len(rows), 'answer')}; {beyond:,} ran past the certified length."
     promise = (
         f"Of distinct texts like the run's labelled target rows, at most "
         f"{rate_bound(prediction.error_upper)} are wrong on average ({prediction.kind}, at "

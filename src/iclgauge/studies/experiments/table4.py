@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from iclgauge.errors import InputError
+from iclgauge.files import sha256_of
 from iclgauge.records.studies import Chart, Panel
 from iclgauge.settings.studies import MixSettings, ReproduceSettings, Scale
 from iclgauge.studies.cells import Cell, Data, Files, Point
@@ -35,8 +36,7 @@ def _points(settings: ReproduceSettings, files: Files) -> Iterator[Point]:
     # Empty for a name on the Hub. A folder's weights may change while its name stays.
     digest = hashlib.sha256()
     for path in sorted(Path(settings.model).expanduser().glob("*.safetensors")):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+        digest.update(bytes.fromhex(sha256_of(path)))
     model = {"model": settings.model, "model_digest": digest.hexdigest()}
     for seed in base.seeds(settings, _SEEDS):
         cell = Cell(source, target, MixSettings.checked({**model, **_SIZES, "seed": seed}))
