@@ -6,6 +6,7 @@ import pytest
 from iclgauge.data.series import latest_prompts, series_splits
 from iclgauge.data.series.period import infer_period
 from iclgauge.data.series.scaling import centre_and_scale
+from iclgauge.data.sources import several
 from iclgauge.errors import InputError
 from iclgauge.settings.data import DataSettings, LayoutSettings
 
@@ -244,3 +245,15 @@ def test_excel_day_numbers_may_head_the_columns(tmp_path):
     found, expected = split(saved(numbered, tmp_path)).holdout, split(frame).holdout
     np.testing.assert_array_equal(found.label, expected.label)
     np.testing.assert_array_equal(found.values, expected.values)
+
+
+def test_a_position_may_be_given_as_a_number():
+    by_number, by_name = split(LONG, series=1, time=2, values=3), split(LONG, series="shop")
+    assert by_number.summary.layout == by_name.summary.layout
+    np.testing.assert_array_equal(by_number.train.values, by_name.train.values)
+
+
+@pytest.mark.parametrize("frame", [LONG, LONG.lazy(), pd.DataFrame(LONG.to_dict(as_series=False))])
+def test_a_list_of_frames_is_several_sources_but_a_list_of_arrays_is_one(frame):
+    assert len(several([frame, frame])) == 2
+    assert len(several(frame)) == len(several(list(VALUES))) == 1

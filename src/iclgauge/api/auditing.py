@@ -50,7 +50,7 @@ def audit(
     settings = AuditSettings.checked(options)
     if is_text(settings, learner):
         return audit_text(source, target, out, overwrite, settings)
-    steps = settings.budget.steps if settings.steps is None else settings.steps
+    steps = settings.step_count
     inputs = load_inputs(source, target, settings, steps)
     setup = set_up(inputs.splits, settings, steps, learner)
 

@@ -3,12 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from iclgauge import progress
 from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.measure.constants import measure_constants
 from iclgauge.models.given import UserLearner
-from iclgauge.models.learner import Learner
-from iclgauge.models.network import E
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.model_files import load_learner, load_probes
 from iclgauge.pipeline.text.predictor_files import as_rows, load_predictor
@@ -32,11 +29,8 @@ def probe(run: str | Path, *, learner: UserLearner | None = None, **options: Any
         predictor = load_predictor(run, None, find_device(settings.device), False)
         rows = as_rows(folder.load_record(run / folder.PROBE_ROWS, ProbeRows).rows)
         prompted = TextEpisodes.of(rows).behind(predictor.demonstrations)
-        return _measured(predictor.learner, prompted, settings.episodes or 4, settings)
+        samples = settings.episodes or 4
+        return measure_constants(predictor.learner, prompted, samples=samples, seed=settings.seed)
     model = load_learner(run, learner, settings.device)
-    return _measured(model, load_probes(run, data), settings.episodes or 64, settings)
-
-
-def _measured(model: Learner[E], episodes: E, samples: int, settings: ProbeSettings) -> Constants:
-    with progress.task("Probing constants", 1):
-        return measure_constants(model, episodes, samples=samples, seed=settings.seed)
+    probes = load_probes(run, data)
+    return measure_constants(model, probes, samples=settings.episodes or 64, seed=settings.seed)

@@ -97,10 +97,7 @@ def _measured(
     result = StabilityResult(
         data=data,
         model=summarise(study),
-        stability=retrained.stability,
-        influence=retrained.influence,
-        worst_fitted=retrained.worst_fitted,
-        demonstration_sensitivity=retrained.sensitivity,
+        **retrained.findings,
         training=curve,
         advice=on_steps(curve, steps) + on_stability(retrained),
         not_measured=retrained.not_measured,

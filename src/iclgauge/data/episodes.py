@@ -1,6 +1,7 @@
 """Episodes: prompts, the outputs that follow them, and where each came from."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
@@ -47,6 +48,9 @@ class Episodes(ABC):
 
     def take(self, index: Ints | slice) -> Self:
         return replace(self, **{name: array[index] for name, array in self._arrays().items()})
+
+    def in_parts(self, size: int) -> Iterator[Self]:
+        return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 
     def at_most(self, count: int) -> Self:
         """A fixed random subset, in the same order."""

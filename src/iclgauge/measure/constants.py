@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from iclgauge import progress
 from iclgauge.certificates.intervals import finite_losses
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.errors import InputError
@@ -49,7 +50,12 @@ def measure_constants(learner: Learner[E], episodes: E, *, samples: int, seed: i
             f"Cannot probe {samples} of {len(episodes)} episodes. Ask for at least 1 --episodes."
         )
     probed = episodes.take(np.random.default_rng(seed).permutation(len(episodes))[:samples])
-    singles = [probed.take(slice(k, k + 1)) for k in range(len(probed))]
+    with progress.task("Probing constants", 1):
+        return _constants(learner, episodes, probed, seed)
+
+
+def _constants(learner: Learner[E], episodes: E, probed: E, seed: int) -> Constants:
+    singles = list(probed.in_parts(1))
     found = _Findings()
 
     if not isinstance(learner, Trained):

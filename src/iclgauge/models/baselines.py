@@ -100,7 +100,7 @@ def fit_baselines(
     if train.labelled:
         screen = validation.at_most(_SCREENED)
         rivals = {
-            name: _tuned(candidates, validation, screen=screen, description=description)
+            name: _tuned(name, candidates, validation, screen=screen, description=description)
             for name, (description, candidates) in label_candidates(task).items()
         }
         return {"zero": Zero(), **rivals, **floor}
@@ -117,6 +117,7 @@ def _autoregressive(
     if period is not None and period <= train.prompt_len:
         baselines["seasonal"] = Seasonal(period, f"the value {period} steps earlier")
     baselines["ridge"] = _tuned(
+        "ridge",
         fit_pooled(train, lags, _POOLED_PENALTIES),
         validation,
         screen=validation,
@@ -125,7 +126,9 @@ def _autoregressive(
     if train.trained_on == "every value":
         description, candidates = trajectory_candidates()
         screen = validation.at_most(_SCREENED)
-        tuned = _tuned(candidates, validation, screen=screen, description=description)
+        tuned = _tuned(
+            "ridge_in_context", candidates, validation, screen=screen, description=description
+        )
         return baselines | {"ridge_in_context": tuned}
     # Half a series prompt is left for rows to fit on. A demonstration holds few lags.
     most = min(lags, train.horizon if train.segment_len else max(1, train.prompt_len // 2))
@@ -133,6 +136,7 @@ def _autoregressive(
     if period is not None and period < most:
         orders = {1, period + 1, most}
     baselines["ridge_in_context"] = _tuned(
+        "ridge_in_context",
         [
             InContextRidge(order, penalty, predicts_change)
             for order in sorted(orders)
@@ -147,6 +151,7 @@ def _autoregressive(
 
 
 def _tuned(
+    name: str,
     candidates: Sequence[Forecaster],
     validation: NumericEpisodes,
     *,
@@ -157,7 +162,8 @@ def _tuned(
     if len(candidates) == 1:
         return Tuned(candidates[0], candidates[0], description)
     modes = [False] if validation.labelled else [False, True]
-    with progress.task("Tuning a baseline", len(modes) * (len(candidates) + _FINALISTS)) as advance:
+    label = f"Tuning the {name.replace('_', ' ')} baseline"
+    with progress.task(label, len(modes) * (len(candidates) + _FINALISTS)) as advance:
 
         def risk(candidate: Forecaster, episodes: NumericEpisodes, rollout: bool) -> float:
             losses = finite_losses(candidate.losses(episodes, rollout=rollout))

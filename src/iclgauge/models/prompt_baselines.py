@@ -14,6 +14,7 @@ from iclgauge.data.tasks import Task
 from iclgauge.data.tasks.function_classes import Linear, SparseLinear
 from iclgauge.models import prompt_fits as fits
 from iclgauge.models.learner import Forecaster
+from iclgauge.models.ridge import RUNAWAY, penalised_gram
 
 Candidates = tuple[str, Sequence[Forecaster]]
 """A baseline's description, and the variants among which validation chooses."""
@@ -22,7 +23,6 @@ _PENALTIES = np.logspace(-3, 3, 13).tolist()
 _LASSO_PENALTIES = (1.0, 0.3, 0.1, 0.03, 0.01)
 _LARGEST_POOL = 2**14
 _VALUES_AT_ONCE = 2**20
-_RUNAWAY = 1e15
 
 
 @dataclass(frozen=True)
@@ -104,13 +104,10 @@ class VectorRidge(Forecaster):
             known = start + step
             if not (rollout and step):
                 past = rows[:, :known].reshape(n, known, dim * self.lags)
-                gram = past.mT @ past
-                # A penalty lost to rounding against huge values would leave the matrix singular.
-                penalty = np.maximum(self.penalty, 1e-12 * np.trace(gram, axis1=1, axis2=2))
-                gram += penalty[:, None, None] * np.eye(dim * self.lags)
+                gram = penalised_gram(past, self.penalty)
                 w = np.linalg.solve(gram, past.mT @ path[:, self.lags : self.lags + known])
             forecast = (rows[:, known].reshape(n, 1, dim * self.lags) @ w)[:, 0]
-            forecasts[:, step] = forecast.clip(-_RUNAWAY, _RUNAWAY)
+            forecasts[:, step] = forecast.clip(-RUNAWAY, RUNAWAY)
             if rollout:
                 path[:, self.lags + known] = forecasts[:, step]
         return forecasts

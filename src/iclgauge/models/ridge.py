@@ -13,7 +13,7 @@ from iclgauge.models.learner import Forecaster
 # Values in a chunk's largest array: enough to hide call overhead, few enough for the cache.
 _AT_ONCE = 2**18
 # An unstable fit's rollout is held here, so that its loss is huge but still a number.
-_RUNAWAY = 1e15
+RUNAWAY = 1e15
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class PooledRidge(Forecaster):
         forecasts = np.empty((len(episodes), episodes.horizon, episodes.dim))
         for step in range(episodes.horizon):
             change = recent.reshape(len(episodes), len(self.coefficients)) @ self.coefficients
-            forecast = np.clip(recent[..., -1] + change + self.intercept, -_RUNAWAY, _RUNAWAY)
+            forecast = np.clip(recent[..., -1] + change + self.intercept, -RUNAWAY, RUNAWAY)
             forecasts[:, step] = forecast
             latest = forecast if rollout else episodes.outputs[:, step]
             recent = np.concatenate([recent[..., 1:], latest[..., None]], axis=-1)
@@ -79,7 +79,9 @@ class InContextRidge(Forecaster):
 
     def _rolled_out(self, episodes: NumericEpisodes) -> Floats:
         rows, targets = self._regression(episodes.prompts, episodes.segment_len)
-        w = np.linalg.solve(self._gram(rows), rows.mT @ targets[..., None])[..., 0]
+        w = np.linalg.solve(penalised_gram(rows, self.penalty), rows.mT @ targets[..., None])[
+            ..., 0
+        ]
         known = episodes.prompts if episodes.segment_len is None else episodes.prompts[:, -1:]
         path = np.empty((len(w), self.lags + episodes.horizon))
         path[:, : self.lags] = _by_variable(_padded(known, self.lags)[:, -self.lags :])
@@ -87,7 +89,7 @@ class InContextRidge(Forecaster):
         for step in range(episodes.horizon):
             recent = path[:, step : step + self.lags]
             forecast = np.vecdot(recent, w[:, : self.lags]) + intercept + self._anchor(recent)
-            path[:, step + self.lags] = np.clip(forecast, -_RUNAWAY, _RUNAWAY)
+            path[:, step + self.lags] = np.clip(forecast, -RUNAWAY, RUNAWAY)
         return path[:, self.lags :]
 
     def _teacher_forced(self, episodes: NumericEpisodes) -> Floats:
@@ -96,7 +98,7 @@ class InContextRidge(Forecaster):
         seen = rows.shape[1] - episodes.horizon
         past, later = rows[:, :seen], rows[:, seen:]
         sides = np.concatenate([past.mT @ targets[:, :seen, None], later.mT], axis=-1)
-        solved = np.linalg.solve(self._gram(past), sides).mT.copy()
+        solved = np.linalg.solve(penalised_gram(past, self.penalty), sides).mT.copy()
         w, gains = solved[:, 0], solved[:, 1:]
         forecasts = np.empty(later.shape[:2])
         for step in range(episodes.horizon):
@@ -126,18 +128,19 @@ class InContextRidge(Forecaster):
     def _anchor(self, rows: Floats) -> Floats | float:
         return rows[..., self.lags - 1] if self.predicts_change else 0.0
 
-    def _gram(self, rows: Floats) -> Floats:
-        gram = rows.mT @ rows
-        # A penalty lost to rounding against huge values would leave the matrix singular.
-        penalty = np.maximum(self.penalty, 1e-12 * np.trace(gram, axis1=1, axis2=2))
-        diagonal = np.arange(gram.shape[-1])
-        gram[:, diagonal, diagonal] += penalty[:, None]
-        return gram
+
+def penalised_gram(rows: Floats, penalty: float) -> Floats:
+    """X'X + penalty I for each of a stack of [row, feature] matrices."""
+    gram = rows.mT @ rows
+    # A penalty lost to rounding against huge values would leave the matrix singular.
+    floored = np.maximum(penalty, 1e-12 * np.trace(gram, axis1=1, axis2=2))
+    diagonal = np.arange(gram.shape[-1])
+    gram[:, diagonal, diagonal] += floored[:, None]
+    return gram
 
 
 def _chunks(episodes: NumericEpisodes, values_each: int) -> Iterator[NumericEpisodes]:
-    size = max(1, _AT_ONCE // values_each)
-    return (episodes.take(slice(start, start + size)) for start in range(0, len(episodes), size))
+    return episodes.in_parts(max(1, _AT_ONCE // values_each))
 
 
 def _padded(values: Floats, lags: int) -> Floats:

@@ -6,7 +6,6 @@ import numpy as np
 
 from iclgauge import progress
 from iclgauge.certificates.certificate import best_possible
-from iclgauge.certificates.intervals import difference_interval
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.measure.constants import measure_constants
 from iclgauge.measure.shots import error_by_shots
@@ -21,10 +20,10 @@ from iclgauge.pipeline.shift import compare_candidates, tested_shift, weights_of
 from iclgauge.pipeline.stability import Retrained, retrain
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.data import DataSummary, SplitSize
-from iclgauge.records.reweighting import Discrepancy, Reweighting
+from iclgauge.records.reweighting import Reweighting
 from iclgauge.records.shots import ErrorByShots
 from iclgauge.records.training import ModelSummary
-from iclgauge.reweight.choice import UNIFORM
+from iclgauge.reweight.choice import NO_TARGET, UNIFORM, why_untried
 from iclgauge.settings.audit import AuditSettings
 from iclgauge.training.loop import NO_SAMPLES
 
@@ -59,10 +58,8 @@ def run_audit(inputs: Inputs, setup: Setup, settings: AuditSettings) -> Audited:
     retrained = retrain(model, None if fresh else study, validation, settings, most_steps)
     if fresh:
         retrained.not_measured |= dict.fromkeys(["stability", "influence"], NO_SAMPLES)
-    with progress.task("Probing constants", 1):
-        constants = measure_constants(
-            model, validation, samples=settings.budget.probes, seed=settings.seed
-        )
+    probes = settings.budget.probes
+    constants = measure_constants(model, validation, samples=probes, seed=settings.seed)
     if validation.horizon == 1:
         absent = constants.not_measured | {"lag_gains": "No output follows another."}
         constants = constants.model_copy(update={"not_measured": absent})
@@ -84,30 +81,22 @@ def run_audit(inputs: Inputs, setup: Setup, settings: AuditSettings) -> Audited:
     weights = weights_of(fitted.chosen, splits.train)[1]
     if fresh:
         reweighting, weights = _over_all(reweighting, fresh), np.broadcast_to(1.0, fresh)
+    by_shots = _by_shots(inputs, fitted, settings.split_seed)
     result = AuditResult(
         data=data,
         model=summarise(study) if study else ModelSummary(name=model.name),
-        risk=judged.risks,
-        baselines=judged.baselines,
-        context_control=judged.control,
-        error_by_shots=_by_shots(inputs, fitted, settings.split_seed),
-        certificate=judged.certificate,
-        horizon=judged.horizon,
-        decomposition=judged.decomposition,
-        discrepancy=Discrepancy(plug_in=judged.decomposition.shift, test=test),
-        stability=retrained.stability,
-        influence=retrained.influence,
-        worst_fitted=retrained.worst_fitted,
-        demonstration_sensitivity=retrained.sensitivity,
+        **judged.findings(test),
+        **retrained.findings,
+        error_by_shots=by_shots,
         reweighting=reweighting,
         theory=check_theory(
             constants,
-            discrepancy=judged.decomposition.shift.mean,
+            discrepancy=judged.shift.mean,
             beta=retrained.stability.beta_max,
             weights=weights,
             cap=fitted.limits.cap,
             delta=settings.delta,
-            observed_gap=difference_interval(judged.risks.target, judged.risks.train),
+            observed_gap=judged.gap,
             teacher_forced=[step.teacher_forced for step in judged.horizon.steps],
             rollout=[step.rollout for step in judged.horizon.steps],
         ),
@@ -140,17 +129,16 @@ def _over_all(uniform: Reweighting, samples: int) -> Reweighting:
 
 
 def _why_no_weights(inputs: Inputs, setup: Setup, settings: AuditSettings) -> str | None:
-    if settings.reweight == "off":
-        return "No weighting was tried: --reweight is off."
-    if setup.study is None or not setup.study.recipe.steps:
-        return "No weighting was tried: the learner was not trained here."
-    if setup.study.recipe.fresh:
-        return "No weighting was tried: with --fresh there is no training set to weight."
-    if inputs.task is None and inputs.splits.summary.target is None:
-        return "No weighting was tried: there is no separate target to weight toward."
-    if not len(inputs.splits.adapt):
-        return "No weighting was tried: the target has no adapt split."
-    return None
+    recipe, splits = setup.study and setup.study.recipe, inputs.splits
+    return why_untried(
+        {
+            "--reweight is off": settings.reweight == "off",
+            "the learner was not trained here": not (recipe and recipe.steps),
+            "with --fresh there is no training set to weight": bool(recipe and recipe.fresh),
+            NO_TARGET: inputs.task is None and splits.summary.target is None,
+            "the target has no adapt split": not len(splits.adapt),
+        }
+    )
 
 
 def _as_used(

@@ -8,27 +8,21 @@ from iclgauge import progress
 from iclgauge.arrays import Floats
 from iclgauge.certificates.certificate import certify_risk, safe_horizon
 from iclgauge.certificates.dependence import block_correlation, series_correlation
-from iclgauge.certificates.intervals import difference_interval, finite_losses
+from iclgauge.certificates.intervals import finite_losses
 from iclgauge.data.episodes import Episodes, NumericEpisodes
 from iclgauge.data.splits import Splits
 from iclgauge.measure.forecasts import describe_forecasts, error_quantiles, finite_forecast
 from iclgauge.measure.risk import Scores, context_control, episode_losses, gain, risk
 from iclgauge.models.learner import Forecaster
 from iclgauge.pipeline.fit import Fitted
-from iclgauge.records.audit import Baseline, ContextControl, Decomposition, Forecasts, Risks
-from iclgauge.records.certificate import Certificate, Horizon
+from iclgauge.pipeline.judgement import Judgement
+from iclgauge.records.audit import Baseline, Forecasts, Risks
 
 _TRAIN_EPISODES = 2500
 
 
 @dataclass(frozen=True)
-class Judged:
-    risks: Risks
-    decomposition: Decomposition
-    baselines: dict[str, Baseline]
-    control: ContextControl
-    certificate: Certificate
-    horizon: Horizon
+class Judged(Judgement[Baseline]):
     forecasts: Forecasts | None
     scores: Scores
     """The model's losses on the target holdout."""
@@ -85,12 +79,7 @@ def judge(
         forecasts = describe_forecasts(rolled, forced["model"], holdout, splits.summary, quantiles)
     return Judged(
         risks=risks,
-        decomposition=Decomposition(
-            training=risks.train,
-            overfitting=difference_interval(risks.source, risks.train),
-            shift=difference_interval(risks.target, risks.source),
-            feedback=gain(own.rollout, own.teacher_forced, holdout),
-        ),
+        feedback=gain(own.rollout, own.teacher_forced, holdout),
         baselines={
             name: Baseline(
                 description=baseline.description,

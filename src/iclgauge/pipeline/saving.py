@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from iclgauge.certificates.certificate import Limits
 from iclgauge.certificates.intervals import unit_means
 from iclgauge.data.episodes import Episodes, NumericEpisodes
 from iclgauge.data.tables import write_csv
-from iclgauge.models.network import Trained
+from iclgauge.models.network import E, Trained
 from iclgauge.models.spec import ModelSpec
 from iclgauge.pipeline import folder
 from iclgauge.pipeline.audit import Audited
 from iclgauge.pipeline.model_files import save_arrays, save_probes, save_weights
 from iclgauge.pipeline.stability import Retrained
-from iclgauge.pipeline.step_table import save_steps
+from iclgauge.records.audit import AuditResult
+from iclgauge.records.certificate import Horizon, HorizonStep
+from iclgauge.training.study import Study
 
 _PROBES_KEPT = 256
 
@@ -30,12 +33,7 @@ def save_audit(
 ) -> None:
     """`result.json` comes last, so a folder that has it is complete."""
     result, chosen = audited.result, audited.fitted.chosen
-    resolved = {
-        "recipe": asdict(chosen.study.recipe) if chosen.study else None,
-        "limits": asdict(audited.fitted.limits),
-        "weighting": result.reweighting.chosen,
-    }
-    folder.begin_writing(run, request, resolved)
+    folder.begin_writing(run, request, resolved_of(result, chosen.study, audited.fitted.limits))
     if spec is not None:
         folder.save_record(run / folder.MODEL, spec)
     if isinstance(chosen.learner, Trained):
@@ -56,6 +54,20 @@ def save_audit(
     write_csv(run / folder.UNITS, {"unit": units, "episodes": counts, **by_unit})
     save_effects(run, audited.retrained)
     folder.save_record(run / folder.RESULT, result)
+
+
+def resolved_of(result: AuditResult, study: Study[E] | None, limits: Limits) -> dict[str, Any]:
+    """What the audit settled for itself, to be kept beside what was asked for."""
+    return {
+        "recipe": asdict(study.recipe) if study else None,
+        "limits": asdict(limits),
+        "weighting": result.reweighting.chosen,
+    }
+
+
+def save_steps(run: Path, horizon: Horizon) -> None:
+    columns = {n: [getattr(step, n) for step in horizon.steps] for n in HorizonStep.model_fields}
+    write_csv(run / folder.STEPS, columns)
 
 
 def save_effects(run: Path, retrained: Retrained) -> None:

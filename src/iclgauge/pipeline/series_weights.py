@@ -42,7 +42,7 @@ class WeightedSeries:
         self, sources: Sequence[Any], targets: Sequence[Any], settings: WeightsSettings
     ) -> None:
         self._settings = settings
-        steps = settings.budget.steps if settings.steps is None else settings.steps
+        steps = settings.step_count
         source, target = (side[0] if len(side) == 1 else side for side in (sources, targets))
         inputs = load_inputs(source, target, settings, steps)
         self._splits, summary = inputs.splits, inputs.splits.summary

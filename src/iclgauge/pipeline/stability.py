@@ -1,6 +1,7 @@
 """The stage that retrains: twins, the all-sample screen, and swapped demonstrations."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from iclgauge.arrays import Floats
 from iclgauge.data.episodes import Episodes
@@ -24,6 +25,16 @@ class Retrained:
     screened: tuple[Episodes, Floats] | None = None
     """The samples that were screened, and the effect of each."""
     not_measured: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def findings(self) -> dict[str, Any]:
+        """As the fields of an audit's record, or of the stability command's."""
+        return {
+            "stability": self.stability,
+            "influence": self.influence,
+            "worst_fitted": self.worst_fitted,
+            "demonstration_sensitivity": self.sensitivity,
+        }
 
 
 def retrain(

@@ -1,7 +1,6 @@
 """The chain of bounds and the measured constants, for a terminal."""
 
 import math
-from collections.abc import Iterable
 
 from rich import box
 from rich.console import Console
@@ -11,8 +10,9 @@ from rich.text import Text
 
 from iclgauge.records.bounds import BoundsResult, Figure, Inversion
 from iclgauge.records.probes import Constants
+from iclgauge.reports.console import plain, print_heading, print_items
 from iclgauge.reports.wording import confidence, number
-from iclgauge.words import counted, printable
+from iclgauge.words import counted
 
 _LAGS_SHOWN = 6
 _MARKS: dict[str | None, str] = {"invalid": " !", "unproved": " ?"}
@@ -54,13 +54,13 @@ def print_bounds(result: BoundsResult, console: Console) -> None:
         name = Text.assemble(link.name, (f" ({link.place})" if link.place else "", "dim"))
         table.add_row(name, *map(cell, figures), end_section=last)
 
-    console.print(Text(printable(result.subject), style="bold"))
+    console.print(plain(result.subject, "bold"))
     console.print(Padding(table, (1, 0), expand=False))
     legend = [("!", "The formula, or one that feeds it, is invalid: this is no guarantee.")]
     if any(link.printed and link.printed.status == "unproved" for link in links):
         legend.append(("?", "The printed formula is unproved."))
     legend += [(mark, f"Does not apply. {reason}") for reason, mark in reasons.items()]
-    _print_items(legend, console)
+    print_items(legend, console)
     cells = (figure for link in links for figure in (link.printed, link.sound) if figure)
     if any(figure.vacuous for figure in cells):
         console.print(Text(_VACUOUS))
@@ -136,7 +136,7 @@ def print_constants(constants: Constants, console: Console) -> None:
         console.print(Padding(gains, (0, 0, 1, 0), expand=False))
         notes.append("Above a sum of 1, rollout errors can grow geometrically; they need not.")
     notes.append("The true constants can be larger, so these certify nothing.")
-    _print_items([("-", note) for note in notes], console)
+    print_items([("-", note) for note in notes], console)
 
 
 def _table(*headers: str) -> Table:
@@ -148,13 +148,5 @@ def _table(*headers: str) -> Table:
 
 def _print_section(title: str, lines: list[str], console: Console) -> None:
     if lines:
-        console.print()
-        console.print(Text(title, style="bold"))
-        _print_items([("-", line) for line in lines], console)
-
-
-def _print_items(items: Iterable[tuple[str, str]], console: Console) -> None:
-    grid = Table.grid(padding=(0, 1))
-    for mark, line in items:
-        grid.add_row(Text(mark), Text(printable(line)))
-    console.print(grid)
+        print_heading(title, console)
+        print_items([("-", line) for line in lines], console)

@@ -3,6 +3,7 @@
 from rich.console import Console
 
 from iclgauge.records.prediction import Prediction
+from iclgauge.reports.console import print_lines
 from iclgauge.words import counted
 
 
@@ -23,5 +24,4 @@ def print_prediction(prediction: Prediction, console: Console) -> None:
             f"The {prediction.level}% intervals are estimates from validation errors; they held "
             f"{prediction.holdout_coverage:.0%} of the run's holdout values."
         )
-    for line in lines:
-        console.print(line, markup=False)
+    print_lines(lines, console)

@@ -3,11 +3,11 @@
 from collections import Counter
 
 from rich.console import Console
-from rich.text import Text
 
 from iclgauge.records.scores import Scores
+from iclgauge.reports.console import print_lines
 from iclgauge.reports.wording import number, shortened, with_ends
-from iclgauge.words import counted, printable
+from iclgauge.words import counted
 
 _LABELS_SHOWN = 6
 _LOPSIDED = 0.9
@@ -85,5 +85,4 @@ def print_scores(scores: Scores, console: Console) -> None:
             "Nearly every text got one label. If that is wrong, try --calibration contextual or "
             "--scoring channel."
         )
-    for line in lines:
-        console.print(Text(printable(line)))
+    print_lines(lines, console)

@@ -1,11 +1,9 @@
-"""Summaries for the terminal. Everything printed is a `Text`, so nothing is read as markup."""
+"""Summaries of an audit, a certification and a stability study, for the terminal."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.base import Interval
@@ -28,9 +26,10 @@ from iclgauge.reports.certification import (
     ranking_answer,
     table_alerts,
 )
+from iclgauge.reports.console import new_grid, new_table, plain, print_heading, print_items
 from iclgauge.reports.findings import error_parts
 from iclgauge.reports.wording import confidence, number, shortened, signed, why_absent, with_ends
-from iclgauge.words import counted, printable
+from iclgauge.words import counted
 
 _TOPICS = {
     "context": "In context",
@@ -62,72 +61,68 @@ def print_answers(
     """Print an audit of numbers or of text. An aside goes under the answer with its key."""
     data = result.data
     target = shortened(data.target, 42) if data.target else "held-out source"
-    console.print(_text(f"Audit of {shortened(data.source, 42)} on {target}", "bold"))
+    console.print(plain(f"Audit of {shortened(data.source, 42)} on {target}", "bold"))
     _print_alerts(alerts, console)
 
-    grid = _grid()
+    grid = new_grid()
     grid.add_column(no_wrap=True, justify="right")
     for key, answer in answers.items():
         topic = _TOPICS.get(key, key.capitalize())
-        grid.add_row(_text(topic, "bold"), _text(answer.headline), _text(answer.kind or "", "dim"))
+        grid.add_row(plain(topic, "bold"), plain(answer.headline), plain(answer.kind or "", "dim"))
         if asides and key in asides:
-            grid.add_row(_text(""), _text(asides[key], "dim"))
+            grid.add_row(plain(""), plain(asides[key], "dim"))
     console.print(grid)
     level = confidence(result.certificate.delta)
-    console.print(_text(f"Bounds hold at {level}, for averages only. {RETUNING}", "dim"))
+    console.print(plain(f"Bounds hold at {level}, for averages only. {RETUNING}", "dim"))
 
 
 def print_certification(result: CertifyResult, console: Console) -> None:
     """Print each model's certificate and safe horizon, then the ranking."""
-    console.print(_text(f"Certificate from {shortened(result.data.source, 60)}", "bold"))
-    console.print(_text(limits_note(result)))
+    console.print(plain(f"Certificate from {shortened(result.data.source, 60)}", "bold"))
+    console.print(plain(limits_note(result)))
     _print_alerts(table_alerts(result), console)
     for view in model_views(result):
-        _heading(view.name, console)
+        print_heading(view.name, console)
         _print_alerts(view.alerts, console)
         rows = [(_TOPICS[key], each.headline, each.kind) for key, each in view.answers.items()]
-        answers = _grid()
+        answers = new_grid()
         answers.add_column(no_wrap=True, justify="right")
         for topic, line, kind in [*rows, *(("Needs", need, "estimate") for need in view.needs)]:
-            answers.add_row(_text(topic, "bold"), _text(line), _text(kind or "", "dim"))
+            answers.add_row(plain(topic, "bold"), plain(line), plain(kind or "", "dim"))
         console.print(answers)
     if len(result.models) > 1:
-        _heading("Ranking", console)
-        console.print(_text(ranking_answer(result).headline))
+        print_heading("Ranking", console)
+        console.print(plain(ranking_answer(result).headline))
     console.print()
     if (result.required_horizon or result.required_risk) and not result.unmet:
-        console.print(_text("Every requirement is met.", "bold"))
-    console.print(_text(confidence_note(result), "dim"))
+        console.print(plain("Every requirement is met.", "bold"))
+    console.print(plain(confidence_note(result), "dim"))
 
 
 def _print_alerts(alerts: list[Alert], console: Console) -> None:
-    grid = _grid()
-    for alert in alerts:
-        grid.add_row(_text("!", "bold yellow"), _text(alert.headline, "yellow"))
-    if alerts:
-        console.print(grid)
+    print_items([("!", alert.headline) for alert in alerts], console, "yellow")
 
 
 def print_stability(result: StabilityResult, console: Console) -> None:
     """Print beta and its course over training, the samples that matter, and the advice."""
     source = shortened(result.data.source, 40)
-    console.print(_text(f"Stability of {result.model.name} on {source}", "bold"))
-    console.print(_text("All figures are estimates. Brackets hold 95% intervals.", "dim"))
+    console.print(plain(f"Stability of {result.model.name} on {source}", "bold"))
+    console.print(plain("All figures are estimates. Brackets hold 95% intervals.", "dim"))
     _print_beta(result, console)
 
-    _heading("Samples that matter", console)
+    print_heading("Samples that matter", console)
     if result.influence:
         _print_influence(result.influence, console)
     else:
-        console.print(_text(f"Not measured: {why_absent(result.not_measured, 'influence')}"))
+        console.print(plain(f"Not measured: {why_absent(result.not_measured, 'influence')}"))
     if result.worst_fitted:
-        _heading("Highest training losses (look here for corrupted data)", console)
-        table = _table(["Sample", "Loss"], labels=1)
+        print_heading("Highest training losses (look here for corrupted data)", console)
+        table = new_table(["Sample", "Loss"], labels=1)
         for sample in result.worst_fitted[:_SAMPLE_ROWS]:
-            table.add_row(_text(shortened(sample_name(sample), 56)), _text(number(sample.loss)))
+            table.add_row(plain(shortened(sample_name(sample), 56)), plain(number(sample.loss)))
         console.print(table)
 
-    _heading("Demonstration sensitivity (no retraining; this is not beta)", console)
+    print_heading("Demonstration sensitivity (no retraining; this is not beta)", console)
     if sensitivity := result.demonstration_sensitivity:
         line = (
             f"Swapping one demonstration moves a loss by {with_ends(sensitivity.mean)} "
@@ -135,36 +130,33 @@ def print_stability(result: StabilityResult, console: Console) -> None:
         )
     else:
         line = f"Not measured: {why_absent(result.not_measured, 'demonstration_sensitivity')}"
-    console.print(_text(line))
+    console.print(plain(line))
 
-    _heading("Advice", console)
+    print_heading("Advice", console)
     supported = counted(result.training.supported_steps, "training step")
-    advice = _grid()
     support = (
         f"Validation supports {supported} of {result.model.steps:,}: the earliest that it cannot "
         "tell from the best."
     )
-    for line in [support, *result.advice]:
-        advice.add_row(_text("-"), _text(line))
-    console.print(advice)
+    print_items([("-", line) for line in [support, *result.advice]], console)
 
 
 def _print_beta(result: StabilityResult, console: Console) -> None:
     stability = result.stability
-    _heading("Beta: the change in a loss when one training sample is replaced", console)
+    print_heading("Beta: the change in a loss when one training sample is replaced", console)
     if not stability.twins:
-        console.print(_text(stability_answer(result).headline))
+        console.print(plain(stability_answer(result).headline))
         return
-    figures = _grid()
+    figures = new_grid()
     for name, value, interval in [
         ("Beta, largest", stability.beta_max, stability.beta_max_interval),
         ("Beta, mean", stability.beta_mean, stability.beta_mean_interval),
     ]:
-        figures.add_row(_text(name), _text(f"{_figure(value, interval)}, a lower estimate"))
+        figures.add_row(plain(name), plain(f"{_figure(value, interval)}, a lower estimate"))
     if stability.expected_gap:
-        figures.add_row(_text("Expected gap"), _text(with_ends(stability.expected_gap)))
+        figures.add_row(plain("Expected gap"), plain(with_ends(stability.expected_gap)))
     console.print(figures)
-    console.print(_text(twins_note(result)))
+    console.print(plain(twins_note(result)))
     if stability.over_steps:
         console.print()
         console.print(_steps_table(stability.over_steps))
@@ -175,49 +167,27 @@ def _figure(value: float | None, interval: Interval | None) -> str:
 
 
 def _steps_table(steps: list[TwinStep]) -> Table:
-    table = _table(["Step", "Beta, largest", "Beta, mean", "Distance", "Largest distance", "Gap"])
+    table = new_table(
+        ["Step", "Beta, largest", "Beta, mean", "Distance", "Largest distance", "Gap"]
+    )
     last = len(steps) - 1
     for index in sorted({round(row * last / (_STEP_ROWS - 1)) for row in range(_STEP_ROWS)}):
         at = steps[index]
         values = (at.beta_max, at.beta_mean, at.distance_mean, at.distance_max, at.gap)
-        table.add_row(_text(f"{at.step:,}"), *(_text(number(value)) for value in values))
+        table.add_row(plain(f"{at.step:,}"), *(plain(number(value)) for value in values))
     return table
 
 
 def _print_influence(influence: Influence, console: Console) -> None:
-    console.print(_text(screen_note(influence)))
+    console.print(plain(screen_note(influence)))
     if not (influence.helpful or influence.harmful):
         return
-    console.print(_text(f"Change in validation risk when the sample is {influence.change}d:"))
-    table = _table(["Effect", "Sample", "Screen", "Retrained"], labels=2)
+    console.print(plain(f"Change in validation risk when the sample is {influence.change}d:"))
+    table = new_table(["Effect", "Sample", "Screen", "Retrained"], labels=2)
     for effect, samples in [("helps", influence.helpful), ("harms", influence.harmful)]:
         for sample in samples[:_SAMPLE_ROWS]:
             exact = "-" if sample.exact is None else signed(sample.exact)
             cells = (effect, shortened(sample_name(sample), 56), signed(sample.screened), exact)
-            table.add_row(*map(_text, cells))
+            table.add_row(*map(plain, cells))
     console.print()
     console.print(table)
-
-
-def _text(content: str, style: str = "") -> Text:
-    return Text(printable(content), style=style)
-
-
-def _heading(title: str, console: Console) -> None:
-    console.print()
-    console.print(_text(title, "bold"))
-
-
-def _grid() -> Table:
-    grid = Table.grid(padding=(0, 1))
-    grid.add_column(no_wrap=True)
-    grid.add_column(overflow="fold")
-    return grid
-
-
-def _table(headers: Iterable[str], labels: int = 0) -> Table:
-    """A table whose first `labels` columns hold words, and the rest numbers."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for position, header in enumerate(headers):
-        table.add_column(header, justify="left" if position < labels else "right", overflow="fold")
-    return table

@@ -6,8 +6,9 @@ from rich.table import Table
 from rich.text import Text
 
 from iclgauge.records.weights import KeyedWeights
+from iclgauge.reports.console import plain, print_items
 from iclgauge.reports.wording import number, percent, shortened
-from iclgauge.words import counted, printable
+from iclgauge.words import counted
 
 _METHODS = {
     "eq5": "by Eq. 5",
@@ -21,8 +22,7 @@ _NAMED = 3
 def print_weights(result: KeyedWeights, console: Console) -> None:
     test, total = result.shift, counted(len(result.weights), result.per)
     console.print(Text(f"Weighted {total} {_METHODS[result.method]}, with mean 1", "bold"))
-    for warning in result.warnings:
-        console.print(Text(printable(f"! {warning}"), "yellow"))
+    print_items([("!", warning) for warning in result.warnings], console, "yellow")
     lines = {
         "Shift test": f"p = {number(test.p_value)}, from {test.source_units:,} source and "
         f"{test.target_units:,} target units",
@@ -44,7 +44,7 @@ def print_weights(result: KeyedWeights, console: Console) -> None:
         lines["Lightest"] = _named(result, order[:_NAMED].tolist())
     grid = Table.grid(padding=(0, 2))
     for name, line in lines.items():
-        grid.add_row(Text(name, "bold"), Text(printable(line)))
+        grid.add_row(Text(name, "bold"), plain(line))
     console.print(grid)
     if result.method != "uniform":
         console.print(Text("Estimates. Check on other target data that the weights lower error."))

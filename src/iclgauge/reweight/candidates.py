@@ -69,10 +69,7 @@ def shift_seen_by(pilot: Trained[E], source: E, target: E, seed: int) -> Shift:
     steps = (np.arange(count) * 2 + 1) * horizon // (2 * count)
 
     def inputs(episodes: E) -> HeadInputs:
-        parts = (
-            pilot.features(episodes.take(slice(start, start + _EPISODES_AT_ONCE)))
-            for start in range(0, len(episodes), _EPISODES_AT_ONCE)
-        )
+        parts = map(pilot.features, episodes.in_parts(_EPISODES_AT_ONCE))
         kept = [(features[:, steps], residuals[:, steps]) for features, residuals in parts]
         return HeadInputs(*(np.concatenate(arrays) for arrays in zip(*kept, strict=True)))
 
@@ -96,11 +93,7 @@ def train_weighted(
     if not planned:
         return {}
     pool = study.train.join(adapt)
-    # Algorithm 1 draws uniformly and scales the gradients. Drawing by weight is less noisy.
-    by_weight = study.recipe.optimizer != "sgd"
-    replicas = [
-        replace(study.replica, weights=q, draw_by_weight=by_weight) for _, q in planned.values()
-    ]
+    replicas = [study.replica_with(q) for _, q in planned.values()]
     trainer = Trainer(study.network, pool, study.recipe, start=study.start, hardware=study.hardware)
     trained = trainer.train(replicas, f"Training {counted(len(planned), 'candidate')}")
     trials = {}

@@ -15,6 +15,7 @@ from iclgauge.records.base import Interval
 from iclgauge.training.study import Study
 
 UNIFORM = "uniform"
+NO_TARGET = "there is no separate target to weight toward"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,12 @@ class Tried(Protocol[E]):
     def choice(self) -> Choice: ...
     @property
     def warnings(self) -> list[str]: ...
+
+
+def why_untried(obstacles: Mapping[str, bool]) -> str | None:
+    """The first obstacle that holds, as a sentence."""
+    held = (f"No weighting was tried: {why}." for why, holds in obstacles.items() if holds)
+    return next(held, None)
 
 
 def choose(losses: Mapping[str, Floats], validation: Episodes) -> Choice:

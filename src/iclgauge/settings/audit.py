@@ -38,6 +38,11 @@ class ModelSettings(TrainingSettings, DataSettings):
     def budget(self) -> Effort:
         return EFFORTS[self.effort]
 
+    @property
+    def step_count(self) -> int:
+        """For series and tasks. Text has a plan of its own."""
+        return self.budget.steps if self.steps is None else self.steps
+
 
 class StabilitySettings(TextSettings, ModelSettings):
     twins: int | None = Field(None, ge=0)

@@ -13,11 +13,31 @@ def flag(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 
+def broken_rule(problem: Mapping[str, Any]) -> str:
+    """The message of one of pydantic's errors."""
+    return str(problem["msg"]).removeprefix("Value error, ")
+
+
+def cannot_be(option: str, value: object, problem: Mapping[str, Any]) -> str:
+    rule = broken_rule(problem)
+    return f"{option} cannot be {value!r}: {rule[0].lower()}{rule[1:]}."
+
+
+def with_commas(value: object) -> object:
+    """A list of columns as the command line writes it."""
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
+def as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,
+        coerce_numbers_to_str=True,  # a column may be named by its position, and a time be a step
         use_attribute_docstrings=True,
         defer_build=True,  # a command validates one group, and should not wait for the rest
     )
@@ -33,9 +53,8 @@ class Settings(BaseModel):
     @classmethod
     def explain(cls, error: ValidationError) -> str:
         problem = error.errors()[0]
-        rule = problem["msg"].removeprefix("Value error, ")
         if not problem["loc"]:
-            return rule
+            return broken_rule(problem)
         name = str(problem["loc"][0])
         if problem["type"] == "missing":
             return f"{flag(name)} is required."
@@ -43,4 +62,4 @@ class Settings(BaseModel):
             near = get_close_matches(name, cls.model_fields, n=1)
             hint = f"Did you mean {flag(near[0])}?" if near else "See --help for the options."
             return f"There is no option {flag(name)}. {hint}"
-        return f"{flag(name)} cannot be {problem['input']!r}: {rule[0].lower()}{rule[1:]}."
+        return cannot_be(flag(name), problem["input"], problem)

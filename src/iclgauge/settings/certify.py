@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from iclgauge.settings.base import as_list
 from iclgauge.settings.data import ReadSettings
 
 Metric = Literal["squared", "absolute", "zero-one"]
@@ -41,10 +42,7 @@ class CertifySettings(ReadSettings):
     seed: int = Field(0, ge=0)
     """Seed of the units set aside, and of the order in which the bound meets the rest."""
 
-    @field_validator("predicted", "loss", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: object) -> object:
-        return [value] if isinstance(value, str) else value
+    _one_or_many = field_validator("predicted", "loss", mode="before")(as_list)
 
     @model_validator(mode="after")
     def _losses_or_predictions(self) -> Self:

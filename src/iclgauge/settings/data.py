@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from iclgauge.settings.base import Settings
+from iclgauge.settings.base import Settings, with_commas
 
 
 class ReadSettings(Settings):
@@ -55,10 +55,7 @@ class LayoutSettings(ReadSettings):
     layout: Literal["long", "wide-rows", "wide-columns"] | None = None
     """One observation a row, one series a row, or one series a column. Inferred when plain."""
 
-    @field_validator("values", mode="before")
-    @classmethod
-    def _join_list(cls, value: object) -> object:
-        return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+    _join_values = field_validator("values", mode="before")(with_commas)
 
 
 class DataSettings(LayoutSettings):

@@ -21,7 +21,7 @@ class ComputeSettings(Settings):
 class PredictSettings(ComputeSettings, LayoutSettings):
     level: int = 90
     """Percent coverage of the prediction intervals: 50, 80, 90 or 95."""
-    text: str | None = Field(None, coerce_numbers_to_str=True)
+    text: str | None = None
     """For a run on text: the column of texts. Inferred when plain."""
     model: str | None = None
     """For a run on text: where its language model is now, if it has moved."""

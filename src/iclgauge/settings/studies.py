@@ -47,10 +47,6 @@ class CellSettings(ModelSettings):
             raise ValueError("Give either weights or group_share, not both.")
         return self
 
-    @property
-    def step_count(self) -> int:
-        return self.budget.steps if self.steps is None else self.steps
-
 
 class MixSettings(ComputeSettings):
     """Of the cell that tunes a language model, which only table4 uses."""

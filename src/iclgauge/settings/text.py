@@ -42,18 +42,13 @@ class LabelSettings(ReadSettings):
     drop_unmapped: bool = False
     """Set aside, and count, rows whose label has no name, instead of stopping."""
 
-    @field_validator("text", "label", "target_text", "target_label", mode="before")
-    @classmethod
-    def _position_as_text(cls, value: object) -> object:
-        return str(value) if type(value) is int else value
-
     @field_validator("label_names", "target_label_names", mode="before")
     @classmethod
     def _check_names(cls, value: object) -> object:
         if isinstance(value, Mapping):
             value = ",".join(f"{code}={name}" for code, name in value.items())
-        if isinstance(value, str):
-            parse_label_names(value)
+        if value is not None:
+            parse_label_names(str(value))
         return value
 
 
@@ -102,10 +97,10 @@ class TextSettings(PromptSettings, LabelSettings):
     calibration: Calibrating = "fitted"
     """Correct label scores by offsets fitted on validation data, or by texts without content."""
 
-    @field_validator("completion", "model", mode="before")
+    @field_validator("model", mode="before")
     @classmethod
-    def _as_text(cls, value: object) -> object:
-        return str(value) if type(value) is int or isinstance(value, PathLike) else value
+    def _path_as_text(cls, value: object) -> object:
+        return str(value) if isinstance(value, PathLike) else value
 
     @field_validator("mix")
     @classmethod

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from iclgauge.errors import InputError
 from iclgauge.settings.runs import ComputeSettings
 
 DEFAULT_BATCH_SIZE = 32
@@ -13,6 +14,14 @@ PRESETS = {
     "small": {"width": 128, "layers": 6, "heads": 4},
     "standard": {"width": 256, "layers": 12, "heads": 8},
 }
+
+
+def check_batch(batch_size: int, samples: int) -> None:
+    if batch_size > samples:
+        raise InputError(
+            f"--batch-size {batch_size} is above the {samples} training samples. "
+            f"Use --batch-size {samples} or less."
+        )
 
 
 class TrainingSettings(ComputeSettings):

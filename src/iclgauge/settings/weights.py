@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from iclgauge.settings.audit import ModelSettings
-from iclgauge.settings.base import flag
+from iclgauge.settings.base import flag, with_commas
 from iclgauge.settings.data import ReadSettings
 
 
@@ -29,10 +29,7 @@ class WeightsSettings(ModelSettings):
     unit: str | None = None
     """A plain table's column that marks rows which depend on each other, such as a customer."""
 
-    @field_validator("features", mode="before")
-    @classmethod
-    def _join_features(cls, value: object) -> object:
-        return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+    _join_features = field_validator("features", mode="before")(with_commas)
 
     @model_validator(mode="after")
     def _check_kind_of_source(self) -> Self:

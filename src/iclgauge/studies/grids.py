@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from iclgauge.data.sources import TASK_PREFIX
 from iclgauge.errors import InputError
+from iclgauge.settings.base import as_list
 from iclgauge.studies.cells import Cell, Data, Files, Point, file_cell, task_cell
 
 _MOST_CELLS = 100_000
@@ -24,11 +25,7 @@ _NOT_OPTIONS = {
 }
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-Names = Annotated[list[str], BeforeValidator(_listed)]
+Names = Annotated[list[str], BeforeValidator(as_list)]
 
 
 class Plot(BaseModel):
@@ -155,7 +152,7 @@ class _Cells:
 
     def cell(self, flat: Mapping[str, Any], seed: int) -> Cell:
         options = _nested(flat)
-        source, target = (_listed(options.pop(side, [])) for side in ("source", "target"))
+        source, target = (as_list(options.pop(side, [])) for side in ("source", "target"))
         if not (source and _all_text(source) and _all_text(target)):
             raise InputError('Give `source = "task:NAME"`, or the paths of files of series.')
         if not any(name.startswith(TASK_PREFIX) for name in source + target):
@@ -178,7 +175,7 @@ def _all_text(values: Any) -> bool:
 def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
     """The options as the settings take them."""
     options = dict(flat)
-    given = _listed(options.pop("task_option", []))
+    given = as_list(options.pop("task_option", []))
     if not _all_text(given):
         raise InputError("Write a task's options as `task_option.NAME = VALUE`.")
     of_task, shares = list(given), {}

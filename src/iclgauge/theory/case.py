@@ -11,6 +11,7 @@ from iclgauge.arrays import Floats
 from iclgauge.errors import InputError
 from iclgauge.settings.base import flag
 from iclgauge.settings.bounds import WEIGHT_NORMS, BoundsSettings
+from iclgauge.settings.training import check_batch
 from iclgauge.theory.architecture import output_bound_sound
 
 if TYPE_CHECKING:  # Building its record types would slow a question about settings alone.
@@ -85,11 +86,7 @@ class Case:
 
 def of_settings(settings: BoundsSettings) -> Case:
     s, paper = settings, settings.architecture == "paper"
-    if s.batch_size is not None and s.batch_size > s.samples:
-        raise InputError(
-            f"--batch-size {s.batch_size} is above the {s.samples} training samples. "
-            f"Use --batch-size {s.samples} or less."
-        )
+    check_batch(s.batch_size or 1, s.samples)
     b_p = s.b_p or 1.0
     inputs = {
         **{name: getattr(s, name) or s.max_norm for name in WEIGHT_NORMS},

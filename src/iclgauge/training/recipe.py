@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from iclgauge.arrays import Floats
-from iclgauge.errors import InputError
+from iclgauge.settings.training import check_batch
 
 _WARM_UP_SHARE = 0.1
 
@@ -28,11 +28,7 @@ class Recipe:
     """Every step has episodes of its own, so there are no samples to weight or replace."""
 
     def check_samples(self, samples: int) -> None:
-        if self.batch_size > samples:
-            raise InputError(
-                f"--batch-size {self.batch_size} is above the {samples} training samples. "
-                f"Use --batch-size {samples} or less."
-            )
+        check_batch(self.batch_size, samples)
 
     def step_size(self, step: int) -> float:
         """At step 1, 2, ...; AdamW warms up linearly and then follows a half cosine."""

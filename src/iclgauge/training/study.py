@@ -58,6 +58,10 @@ class Study(Generic[E]):
         weights = np.ones(len(self.train)) if given is None else given
         return np.asarray(weights / weights.sum())
 
+    def replica_with(self, weights: Floats) -> Replica:
+        # Algorithm 1 draws uniformly and scales the gradients. Drawing by weight is less noisy.
+        return replace(self.replica, weights=weights, draw_by_weight=self.recipe.optimizer != "sgd")
+
     def with_steps(self, steps: int) -> Self:
         return replace(self, recipe=replace(self.recipe, steps=steps))
 

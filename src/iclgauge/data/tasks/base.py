@@ -125,3 +125,8 @@ def check_size(n: int, values_each: int) -> None:
             f"{n:,} episodes of {values_each:,} values pass the limit of {_MOST_VALUES:,}. "
             "Lower --samples, --target-samples, --shots or --horizon, or the task's sizes."
         )
+
+
+def check_weights(side: str, weights: tuple[float, ...]) -> None:
+    if sum(weights) <= 0 or min(weights) < 0:
+        raise ValueError(f"{side}_weights must be non-negative and not all zero")

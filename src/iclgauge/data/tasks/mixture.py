@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from iclgauge.arrays import Floats
 from iclgauge.data.episodes import NumericEpisodes
-from iclgauge.data.tasks.base import Numbers, Task, check_size
+from iclgauge.data.tasks.base import Numbers, Task, check_size, check_weights
 from iclgauge.data.tasks.functions import FunctionTask
 
 
@@ -34,8 +34,7 @@ class Mixture(Task):
                     f"{side}_weights has {len(weights)} values for {len(self.parts)} tasks. "
                     "Give one weight for each task"
                 )
-            if sum(weights) <= 0 or min(weights) < 0:
-                raise ValueError(f"{side}_weights must be non-negative and not all zero")
+            check_weights(side, weights)
         return self
 
     def shares(self, *, target: bool) -> Floats:

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from iclgauge.arrays import Floats
 from iclgauge.data.episodes import NumericEpisodes
-from iclgauge.data.tasks.base import Numbers, Task, check_size
+from iclgauge.data.tasks.base import Numbers, Task, check_size, check_weights
 
 
 class Recurrence(Task):
@@ -41,8 +41,7 @@ class Recurrence(Task):
                     f"{side}_means has {len(means)} values but {side}_weights has "
                     f"{len(weights)}. Give one weight for each mean with --task-option"
                 )
-            if sum(weights) <= 0 or min(weights) < 0:
-                raise ValueError(f"{side}_weights must be non-negative and not all zero")
+            check_weights(side, weights)
         if self.reading == "scalar" and self.horizon > self.dim:
             raise ValueError(
                 f"reading=scalar uses one of the {self.dim} entries of w at each step, so the "

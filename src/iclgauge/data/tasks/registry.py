@@ -21,7 +21,7 @@ from iclgauge.data.tasks.functions import FunctionTask
 from iclgauge.data.tasks.mixture import Mixture
 from iclgauge.data.tasks.recurrence import Recurrence
 from iclgauge.errors import InputError
-from iclgauge.settings.base import flag
+from iclgauge.settings.base import broken_rule, cannot_be, flag
 from iclgauge.settings.data import DataSettings, LayoutSettings
 
 _BUILT_IN = (
@@ -145,15 +145,14 @@ def _configured(described: Described, options: dict[str, str], settings: DataSet
         task = kind.model_validate(seed | fields | options | flags)
     except ValidationError as error:
         problem = error.errors()[0]
-        rule = problem["msg"].removeprefix("Value error, ")
         if not problem["loc"]:
-            raise InputError(f"task:{fields['name']}: {rule}.") from None
+            raise InputError(f"task:{fields['name']}: {broken_rule(problem)}.") from None
         option = str(problem["loc"][0])
         where = flag(option) if option in _OWN_FLAGS else f"--task-option {option}"
         if problem["type"] == "missing":
             raise InputError(f"task:{fields['name']} needs {where}: it has no default.") from None
         value = options.get(option, problem["input"])
-        raise InputError(f"{where} cannot be {value!r}: {rule[0].lower()}{rule[1:]}.") from None
+        raise InputError(cannot_be(where, value, problem)) from None
     if kind is not Mixture and kind not in map(type, _BUILT_IN):
         own.check_draws(task)
     return task

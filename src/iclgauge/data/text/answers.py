@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from iclgauge.data.tables import read_table
 from iclgauge.data.tables.cells import folded
-from iclgauge.data.text.columns import (
-    text_column,
-)
+from iclgauge.data.text.columns import text_column
 from iclgauge.data.text.files import (
     TextFile,
     as_table,
@@ -14,6 +12,7 @@ from iclgauge.data.text.files import (
     check_apart,
     for_target,
     only_column,
+    text_file,
 )
 from iclgauge.data.text.rows import Row
 from iclgauge.data.text.templates import BETWEEN_EXAMPLES
@@ -37,10 +36,9 @@ def read_unlabelled(
     rows = [
         Row(cell or "", None, table.name, table.place(i)) for i, cell in enumerate(table.text(text))
     ]
-    notes = [*table.notes, f"Texts are in column {text!r}."]
+    notes = [f"Texts are in column {text!r}."]
     notes += blank_notes("text", [row for row in rows if not row.text])
-    notes = [f"{table.name}: {note}" for note in notes]
-    return TextFile(table.name, table.sha256, rows, [], [], text, None, notes)
+    return text_file(table, rows, (text, None), notes)
 
 
 def read_answers(source: object, settings: TextSettings, *, is_target: bool) -> TextFile:
@@ -62,8 +60,7 @@ def read_answers(source: object, settings: TextSettings, *, is_target: bool) -> 
             f"The answer at {broken.place} holds a blank line, which is what ends an answer. "
             "Use single line breaks."
         )
-    notes = [*table.notes, f"Texts are in column {text!r}, with answers in column {answer!r}."]
+    notes = [f"Texts are in column {text!r}, with answers in column {answer!r}."]
     notes += blank_notes("text", [row for row in rows if not row.text])
     notes += blank_notes("answer", [row for row in rows if not row.label])
-    notes = [f"{table.name}: {note}" for note in notes]
-    return TextFile(table.name, table.sha256, rows, [], [], text, answer, notes)
+    return text_file(table, rows, (text, answer), notes)

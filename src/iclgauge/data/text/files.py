@@ -8,9 +8,7 @@ import polars as pl
 
 from iclgauge.data.conditions import among, check_known, parse_condition
 from iclgauge.data.tables import Table, read_table
-from iclgauge.data.text.columns import (
-    names_texts,
-)
+from iclgauge.data.text.columns import names_texts
 from iclgauge.data.text.rows import Row
 from iclgauge.errors import InputError
 from iclgauge.settings.data import ReadSettings
@@ -93,3 +91,16 @@ def blank_notes(what: str, rows: Sequence[Row]) -> list[str]:
     if not rows:
         return []
     return [f"The {what} is blank in {counted(len(rows), 'row')}, first at {rows[0].place}."]
+
+
+def text_file(
+    table: Table,
+    rows: list[Row],
+    columns: tuple[str, str | None],
+    notes: Sequence[str],
+    labels: Sequence[str] = (),
+    codes: Sequence[str] = (),
+) -> TextFile:
+    """`columns` hold the texts and any labels. The table's own notes go before `notes`."""
+    named = [f"{table.name}: {note}" for note in (*table.notes, *notes)]
+    return TextFile(table.name, table.sha256, rows, list(labels), list(codes), *columns, named)

@@ -19,6 +19,7 @@ from iclgauge.data.text.files import (
     check_apart,
     for_target,
     only_column,
+    text_file,
 )
 from iclgauge.data.text.rows import Row
 from iclgauge.errors import InputError
@@ -106,7 +107,7 @@ def _rows(
     respelt = _respelt(filter(None, cells), lookup)
     lookup |= {spelling: lookup[known] for spelling, known in respelt.items()}
     where = f"labels in column {label!r}" if label else "no labels"
-    notes = [*table.notes, f"Texts are in column {text!r}, with {where}."]
+    notes = [f"Texts are in column {text!r}, with {where}."]
     if respelt:
         pairs = [f"{spelling}={known}" for spelling, known in respelt.items()]
         notes.append(
@@ -143,8 +144,7 @@ def _rows(
         notes += blank_notes(
             "label", [row for row, cell in zip(rows, cells, strict=True) if not cell]
         )
-    notes = [f"{table.name}: {note}" for note in notes]
-    return TextFile(table.name, table.sha256, rows, labels, codes, text, label, notes)
+    return text_file(table, rows, (text, label), notes, labels, codes)
 
 
 def _names(option: str | None) -> dict[str, str]:

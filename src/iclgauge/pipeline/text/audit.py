@@ -6,7 +6,6 @@ import numpy as np
 
 from iclgauge import progress
 from iclgauge.certificates.certificate import best_possible
-from iclgauge.certificates.intervals import difference_interval
 from iclgauge.data.splits import Splits
 from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.data.text.splitting import TextData
@@ -24,10 +23,10 @@ from iclgauge.pipeline.text.mixes import target_counts
 from iclgauge.pipeline.text.plan import announce_time
 from iclgauge.pipeline.text.setup import TextSetup
 from iclgauge.records.data import SplitSize
-from iclgauge.records.reweighting import Discrepancy
 from iclgauge.records.scores import Demonstration, PromptUse
 from iclgauge.records.text_audit import TextAuditResult, TextFindings
 from iclgauge.records.training import ModelSummary
+from iclgauge.reweight.choice import NO_TARGET, why_untried
 from iclgauge.settings.audit import AuditSettings
 from iclgauge.training.study import Study
 
@@ -77,11 +76,10 @@ def run_text_audit(setup: TextSetup, settings: AuditSettings) -> TextAudited:
     retrained = retrain(
         predictor.learner, study, validation, settings, plan.twin_steps, plan.detail
     )
-    with progress.task("Probing constants", 1):
-        probed = validation.behind(predictor.demonstrations)
-        constants = measure_constants(
-            predictor.learner, probed, samples=plan.probes, seed=settings.seed
-        )
+    probed = validation.behind(predictor.demonstrations)
+    constants = measure_constants(
+        predictor.learner, probed, samples=plan.probes, seed=settings.seed
+    )
     advice = advise_text(fitted, retrained, len(splits.holdout))
 
     judged = judge_text(fitted, splits, compared, order_seed=settings.split_seed)
@@ -105,12 +103,12 @@ def run_text_audit(setup: TextSetup, settings: AuditSettings) -> TextAudited:
         not_measured |= {"stability": why, "influence": why}
     theory = check_theory(
         constants,
-        discrepancy=judged.decomposition.shift.mean,
+        discrepancy=judged.shift.mean,
         beta=retrained.stability.beta_max,
         weights=study.weights if study else np.ones(len(splits.train)),
         cap=float(judged.marks.losses.max()) or 1.0,
         delta=settings.delta,
-        observed_gap=difference_interval(judged.risks.target, judged.risks.train),
+        observed_gap=judged.gap,
         teacher_forced=[],
         rollout=[],
     )
@@ -122,17 +120,8 @@ def run_text_audit(setup: TextSetup, settings: AuditSettings) -> TextAudited:
     result = TextAuditResult(
         data=splits.summary.model_copy(update=shape),
         model=summarise_text(setup, study),
-        risk=judged.risks,
-        baselines=judged.baselines,
-        context_control=judged.control,
-        certificate=judged.certificate,
-        horizon=judged.horizon,
-        decomposition=judged.decomposition,
-        discrepancy=Discrepancy(plug_in=judged.decomposition.shift, test=test),
-        stability=retrained.stability,
-        influence=retrained.influence,
-        worst_fitted=retrained.worst_fitted,
-        demonstration_sensitivity=retrained.sensitivity,
+        **judged.findings(test),
+        **retrained.findings,
         reweighting=reweighting,
         theory=theory,
         training=fitted.curve,
@@ -178,12 +167,10 @@ def _why_no_weights(
     reasons = {
         "--reweight is off": settings.reweight == "off",
         "the model was not fine-tuned": not steps,
-        "there is no separate target to weight toward": splits.summary.target is None,
+        NO_TARGET: splits.summary.target is None,
         "the target has too few adapt rows": len(splits.adapt) < 2,
     }
-    return next(
-        (f"No weighting was tried: {why}." for why, holds in reasons.items() if holds), None
-    )
+    return why_untried(reasons)
 
 
 def _prompt_use(fitted: TextFitted, setup: TextSetup, splits: Splits[TextEpisodes]) -> PromptUse:

@@ -7,29 +7,22 @@ import numpy as np
 from iclgauge import progress
 from iclgauge.arrays import Floats
 from iclgauge.certificates.certificate import certify_risk, safe_horizon
-from iclgauge.certificates.intervals import difference_interval
 from iclgauge.certificates.proportions import paired_share_gain, share_interval
 from iclgauge.data.splits import Splits
 from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.measure.risk import gain, risk
 from iclgauge.measure.text_errors import describe_answers, describe_classes, errors_by_token
 from iclgauge.models.language.completing import Writer
+from iclgauge.pipeline.judgement import Judgement
 from iclgauge.pipeline.text.baselines import SHUFFLED, Plain
 from iclgauge.pipeline.text.fit import TextFitted
 from iclgauge.pipeline.text.predictor import Marks
-from iclgauge.records.audit import ContextControl, Decomposition
-from iclgauge.records.certificate import Certificate, Horizon
+from iclgauge.records.audit import ContextControl
 from iclgauge.records.text_audit import Answers, Classes, TextBaseline, TextRisks
 
 
 @dataclass(frozen=True)
-class TextJudged:
-    risks: TextRisks
-    decomposition: Decomposition
-    baselines: dict[str, TextBaseline]
-    control: ContextControl
-    certificate: Certificate
-    horizon: Horizon
+class TextJudged(Judgement[TextBaseline]):
     classes: Classes | None
     answers: Answers | None
     marks: Marks
@@ -44,7 +37,7 @@ def judge_text(
     predictor, holdout = fitted.predictor, splits.holdout
     train, source = (part.take(slice(rows)) for part in (splits.train, splits.source_holdout))
     with progress.task("Reading the holdout", len(holdout) + len(fitted.rivals) * rows) as advance:
-        parts = [holdout.take(slice(start, start + rows)) for start in range(0, len(holdout), rows)]
+        parts = list(holdout.in_parts(rows))
         marked, rolled = [], []
         for part in parts:
             marked.append(predictor.marks(part))
@@ -95,12 +88,7 @@ def judge_text(
     limits, assumption = fitted.limits, splits.summary.assumption
     return TextJudged(
         risks=risks,
-        decomposition=Decomposition(
-            training=risks.train,
-            overfitting=difference_interval(risks.source, risks.train),
-            shift=difference_interval(risks.target, risks.source),
-            feedback=gain(rollout, own.losses, holdout),
-        ),
+        feedback=gain(rollout, own.losses, holdout),
         baselines=baselines,
         control=control,
         certificate=certify_risk(

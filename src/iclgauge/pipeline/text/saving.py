@@ -1,7 +1,6 @@
 """Writing a text audit into its run folder."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,7 @@ from iclgauge.data.tables import write_csv
 from iclgauge.files import write_atomically
 from iclgauge.measure.prompt_use import as_demonstration
 from iclgauge.pipeline import folder
-from iclgauge.pipeline.saving import save_effects
-from iclgauge.pipeline.step_table import save_steps
+from iclgauge.pipeline.saving import resolved_of, save_effects, save_steps
 from iclgauge.pipeline.text.audit import TextAudited
 from iclgauge.pipeline.text.predictor_files import predictor_files, prompt_hash
 from iclgauge.pipeline.text.setup import TextSetup
@@ -28,12 +26,8 @@ def save_text_audit(
     files = predictor_files(
         fitted.predictor, result.text.template, setup.limit, setup.data.text_columns, tuned=tuned
     )
-    resolved = {
-        "prompt_sha256": prompt_hash(files[folder.PROMPT]),
-        "recipe": asdict(fitted.study.recipe) if fitted.study else None,
-        "limits": asdict(fitted.limits),
-        "weighting": result.reweighting.chosen,
-    }
+    resolved = resolved_of(result, fitted.study, fitted.limits)
+    resolved["prompt_sha256"] = prompt_hash(files[folder.PROMPT])
     folder.begin_writing(run, request, resolved, also=("transformers", "peft"))
     for name, content in files.items():
         write_atomically(run / name, content)

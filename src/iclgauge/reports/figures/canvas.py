@@ -17,8 +17,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from iclgauge.reports.wording import number, shortened
 from iclgauge.words import printable
 
-# Blue, orange and green are Okabe and Ito's colour-blind safe hues. Lines differ in dashes too.
+# Okabe and Ito's colour-blind safe hues. Lines differ in dashes too.
 BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"
+PINK, AMBER, SKY = "#cc79a7", "#e69f00", "#56b4e9"
 PALE_BLUE, PALE_ORANGE, PALE_GREY = "#9ccae6", "#f2b68c", "#ccd3da"
 INK, GREY, RULE = "#1c2733", "#5b6875", "#e6eaee"
 

@@ -11,19 +11,18 @@ from iclgauge.reports.figures import canvas
 from iclgauge.reports.figures.canvas import Line
 from iclgauge.reports.wording import baseline_name, capitalised
 
-# The rest of Okabe and Ito's hues, and dashes for those who cannot tell them apart.
 _STYLES = {
     "zero": (canvas.GREY, ":"),
     "bayes": (canvas.INK, "--"),
     "least_squares": (canvas.ORANGE, "-"),
     "ridge_in_context": (canvas.INK, "-."),
-    "lasso": ("#cc79a7", "-."),
+    "lasso": (canvas.PINK, "-."),
     "nearest_neighbours": (canvas.GREEN, "--"),
-    "averaging": ("#e69f00", ":"),
-    "greedy_tree": ("#56b4e9", "-."),
+    "averaging": (canvas.AMBER, ":"),
+    "greedy_tree": (canvas.SKY, "-."),
     "memorising": (canvas.GREY, "-"),
     "last_value": (canvas.GREEN, "--"),
-    "ridge": ("#e69f00", ":"),
+    "ridge": (canvas.AMBER, ":"),
 }
 
 

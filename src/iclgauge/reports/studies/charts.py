@@ -11,12 +11,23 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from matplotlib.transforms import ScaledTranslation
 
 from iclgauge.records.studies import Chart, Curve, Panel
-from iclgauge.reports.figures.canvas import BLUE, GREEN, GREY, INK, ORANGE, PALE_GREY, RULE
+from iclgauge.reports.figures.canvas import (
+    AMBER,
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PALE_GREY,
+    PINK,
+    RULE,
+    SKY,
+)
 from iclgauge.reports.wording import number, shortened
 from iclgauge.words import printable
 
 _PANEL_INCHES = (4.0, 3.2)
-_COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", INK)
+_COLOURS = (BLUE, ORANGE, GREEN, PINK, AMBER, SKY, INK)
 _MARKERS = "os^Dv"
 # Each of these looks the same in every panel.
 _OWN_DASHES = {"zero": (4, 2), "bayes": (1, 1.5), "memorising": (1, 0)}

@@ -9,8 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from iclgauge.records.studies import Panel, ReproduceResult, SweepResult, Unfinished
+from iclgauge.reports.console import plain
 from iclgauge.reports.wording import number, with_ends
-from iclgauge.words import counted, printable
+from iclgauge.words import counted
 
 _STYLES = {"supported": "green", "not supported": "red", "inconclusive": "yellow"}
 _MOST_LISTED = 20
@@ -68,9 +69,9 @@ def _print_counts(result: SweepResult, console: Console) -> None:
             f"{result.reused:,} reused, {len(result.failed):,} failed; "
             f"{_duration(result.cpu_seconds)} of CPU time."
         )
-    console.print(Text(printable(lines[0]), "bold"))
+    console.print(plain(lines[0], "bold"))
     for line in [*lines[1:], *_listed("Failed", result.failed)]:
-        console.print(Text(printable(line), "red"))
+        console.print(plain(line, "red"))
 
 
 def _listed(what: str, cells: Sequence[Unfinished]) -> Iterator[str]:
@@ -92,13 +93,13 @@ def _table(panel: Panel) -> Table:
     heading = f"{panel.y_label}, {panel.title}" if panel.title else panel.y_label
     table = Table(box=None, pad_edge=False)
     for name in [panel.x_label, *[""] * (len(models) > 1), heading, *(c.label for c in floors)]:
-        table.add_column(Text(printable(name)))
+        table.add_column(plain(name))
     for curve in models:
         for x, y in zip(curve.x, curve.y, strict=True):
             beside = [c.y[c.x.index(x)].mean if x in c.x else None for c in floors]
             place = x if isinstance(x, str) else f"{x:g}"
             row = [place, *[curve.label] * (len(models) > 1), with_ends(y), *map(number, beside)]
-            table.add_row(*(Text(printable(cell)) for cell in row))
+            table.add_row(*(plain(cell) for cell in row))
     return table
 
 

@@ -3,15 +3,15 @@
 from collections import Counter
 
 from rich.console import Console
-from rich.text import Text
 
 from iclgauge.records.frozen_prompt import TextPrediction
 from iclgauge.records.text_audit import TextAuditResult
+from iclgauge.reports.console import print_lines
 from iclgauge.reports.scores import tally
 from iclgauge.reports.terminal import print_answers
 from iclgauge.reports.text.answers import rate_bound, text_alerts, text_answers
 from iclgauge.reports.wording import confidence
-from iclgauge.words import counted, printable
+from iclgauge.words import counted
 
 
 def print_text_audit(result: TextAuditResult, console: Console) -> None:
@@ -32,5 +32,4 @@ def print_text_prediction(prediction: TextPrediction, console: Console) -> None:
         f"{confidence(prediction.delta)}). That does not cover other texts, such as those that "
         "fit none of the labels."
     )
-    for line in (done, promise):
-        console.print(Text(printable(line)))
+    print_lines([done, promise], console)

@@ -67,10 +67,7 @@ def prepare(inputs: Inputs, settings: CellSettings) -> Prepared:
     assert study is not None
     weights = _weights(study, inputs.splits.adapt, settings)
     if weights is not None:
-        # Algorithm 1 draws uniformly and scales the gradients. Drawing by weight is less noisy.
-        by_weight = study.recipe.optimizer != "sgd"
-        replica = replace(study.replica, weights=weights, draw_by_weight=by_weight)
-        study = replace(study, replica=replica)
+        study = replace(study, replica=study.replica_with(weights))
     return Prepared(settings, inputs, study, setup.lags)
 
 
