@@ -35,7 +35,8 @@ class _Store:
     folder: Path
     owner: str
     salt: str
-    announced: bool = False
+    inherited: set[str]
+    """What an earlier process left, until the user is told. A run also reads what it saved."""
 
 
 _store: ContextVar[_Store | None] = ContextVar("checkpoints", default=None)
@@ -44,7 +45,8 @@ _store: ContextVar[_Store | None] = ContextVar("checkpoints", default=None)
 @contextmanager
 def kept_in(folder: Path, owner: str, salt: str) -> Iterator[None]:
     """Keep checkpoints in `folder`, for a run that `owner` describes. Another `salt` finds none."""
-    token = _store.set(_Store(folder, owner, owner + salt))
+    inherited = {path.name for path in folder.glob("*.safetensors")}
+    token = _store.set(_Store(folder, owner, owner + salt, inherited))
     try:
         yield
     finally:
@@ -71,9 +73,9 @@ class Checkpoint:
             return None
         if saved.pop("digest", np.zeros(0)).tobytes().hex() != _digest_of(saved):
             return None
-        if not self._store.announced:
+        if self._name in self._store.inherited:
             progress.note("Resuming from the checkpoints of an interrupted run.")
-            self._store.announced = True
+            self._store.inherited.clear()
         return saved
 
     def offer(self, arrays: Callable[[], Arrays], *, final: bool = False) -> None:

@@ -257,3 +257,22 @@ def test_a_position_may_be_given_as_a_number():
 def test_a_list_of_frames_is_several_sources_but_a_list_of_arrays_is_one(frame):
     assert len(several([frame, frame])) == 2
     assert len(several(frame)) == len(several(list(VALUES))) == 1
+
+
+@pytest.mark.parametrize("labels", [[0, 1], ["bad", "good"]])
+def test_labelled_texts_do_not_pass_for_a_series(labels):
+    texts = pl.DataFrame({"body": [f"film number {k}" for k in range(600)], "label": labels * 300})
+    with pytest.raises(InputError, match=r"texts, in column 'body'.*--text"):
+        split(texts)
+
+
+def test_series_may_have_wordy_names_and_remarks():
+    names = pl.DataFrame({"name": [f"sales in shop {k}" for k in range(3)]})
+    remarks = pl.Series("remark", [f"seen on visit {k}" for k in range(600)])
+    for found in (
+        split(names.hstack(pl.DataFrame(VALUES))),
+        split(LONG.with_columns(remarks)),
+        split(LONG.drop("date").with_columns(shop="the shop at " + pl.col("shop"))),
+        split(LONG.drop("date").with_columns(remarks), values="y"),
+    ):
+        assert found.summary.rows_dropped == 0

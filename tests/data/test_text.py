@@ -206,3 +206,9 @@ def test_the_nearest_row_comes_last_in_any_script():
     choose = choose_demonstrations(pool, 2, "nearest")
     assert choose("I lost my card") == [pool[1], pool[0]]
     assert choose("这部电影好")[-1] == pool[2]
+
+
+@pytest.mark.parametrize(("names", "noted"), [(None, True), (NAMES, False)])
+def test_labels_that_are_bare_numbers_get_a_note(names, noted):
+    notes = read_source(REVIEWS, settings(label_names=names)).notes
+    assert any("--label-names" in note for note in notes) == noted

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -127,6 +128,20 @@ def test_a_damaged_checkpoint_counts_as_none(tmp_path, eager, damage):
         (file,) = tmp_path.glob("*.safetensors")
         file.write_bytes(damage(file.read_bytes()))
         assert checkpoint.load() is None
+
+
+def test_only_an_earlier_process_counts_as_interrupted(tmp_path, eager, monkeypatch):
+    notes = []
+    monkeypatch.setattr(checkpoints.progress, "note", notes.append)
+    checkpoint = partial(checkpoints.Checkpoint, lambda: ["work"])
+    with checkpoints.kept_in(tmp_path, "owner", "salt"):
+        checkpoint().offer(lambda: {"done": np.ones(1)}, final=True)
+        assert checkpoint().load()
+    assert notes == []
+    with checkpoints.kept_in(tmp_path, "owner", "salt"):
+        assert checkpoint().load()
+        assert checkpoint().load()
+    assert len(notes) == 1
 
 
 def test_a_diverged_run_leaves_its_folder_free(tmp_path, eager):

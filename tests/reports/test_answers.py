@@ -136,3 +136,18 @@ def test_a_bound_is_never_shown_below_its_value(value):
 
     assert 1 - 1e-11 <= read(upper_bound(value)) <= 1.0101
     assert 0.995 <= read(number(value)) <= 1.0051
+
+
+def test_a_certain_but_tiny_gain_from_the_context_is_no_plain_yes():
+    tiny = {
+        "context_control.swapped": interval(0.16, 0.01),
+        "context_control.gain": interval(0.002, 0.001),
+    }
+    assert answer("context", tiny).headline.startswith("Only slightly")
+
+
+def test_only_the_parts_that_are_negative_are_called_so():
+    means = {"training": 0.17, "overfitting": -0.025, "shift": 0.014, "feedback": 0.003}
+    parts = {f"decomposition.{name}": interval(mean, 0.001) for name, mean in means.items()}
+    found = answer("sources", parts | {"risk.rollout": interval(0.162, 0.01)})
+    assert found.headline.endswith("0.17 of 0.162; overfitting is negative.")

@@ -33,6 +33,7 @@ from iclgauge.settings.weights import WeightsSettings
 
 _WINDOWS_FOR_SERIES = 10_000
 _MOST_WINDOWS = 500_000
+_PILOT_SPLIT = "That split serves only to train a pilot model. The whole source is weighted."
 
 
 class WeightedSeries:
@@ -50,6 +51,7 @@ class WeightedSeries:
         self._by_series = inputs.task is None and settings.weight_by != "episode"
         self._ties: Names | None = None
         self._unserved: list[str] = []
+        self._notes = summary.notes
         if inputs.task is not None:
             if settings.group is not None:
                 raise InputError("A task has no columns. For its groups, use --weight-by group.")
@@ -65,6 +67,8 @@ class WeightedSeries:
         if settings.weight_by == "group" and settings.group is None:
             raise InputError("--weight-by group needs --group COL.")
 
+        progress.note(_PILOT_SPLIT)
+        self._notes = [*self._notes, _PILOT_SPLIT]
         panel = read_panel(sources, targets, settings)[0]
         self._episodes = episodes = _source_windows(panel, summary, every=not self._by_series)
         names = panel.names[np.unique(panel.series[~panel.flagged])]
@@ -120,9 +124,7 @@ class WeightedSeries:
             "warnings": warnings,
         }
         per = "series" if self._by_series else "episode"
-        return KeyedWeights(
-            **dict(result) | own, per=per, keys=self.keys, notes=splits.summary.notes
-        )
+        return KeyedWeights(**dict(result) | own, per=per, keys=self.keys, notes=self._notes)
 
 
 def _source_windows(panel: Panel, summary: DataSummary, *, every: bool) -> NumericEpisodes:

@@ -42,6 +42,8 @@ QUESTIONS = {
 }
 
 RETUNING = "Retuning after reading these figures voids the certificate."
+# A gain from the context below this share of the error can be certain, and still not matter.
+_SLIGHT = 0.05
 
 
 @dataclass(frozen=True)
@@ -80,15 +82,16 @@ def _context(result: AuditResult) -> Answer:
     control = result.context_control
     errors = f"error {number(result.risk.target.mean)}, or {number(control.swapped.mean)} swapped"
     standings = {standing(rival.gain) for mode in modes(result) for rival in rivals(result, mode)}
+    yes = "Yes" if control.gain.mean >= _SLIGHT * control.swapped.mean else "Only slightly"
     if not control.gain.surely_positive:
         helps = "helps, but not clearly" if control.gain.mean > 0 else "is no help"
         headline = f"Not shown: its own context {helps} ({errors})."
     elif "behind" in standings:
-        headline = f"Yes ({errors}), but a baseline does better."
+        headline = f"{yes} ({errors}), but a baseline does better."
     elif "unclear" in standings:
-        headline = f"Yes ({errors}), but not clearly ahead of all baselines."
+        headline = f"{yes} ({errors}), but not clearly ahead of all baselines."
     else:
-        headline = f"Yes ({errors}){', and it beats every baseline' if standings else ''}."
+        headline = f"{yes} ({errors}){', and it beats every baseline' if standings else ''}."
 
     detail = ["Swapped means given another episode's context."]
     for mode in modes(result):
@@ -152,10 +155,11 @@ def _sources(result: AuditResult) -> Answer:
         whole = capitalised(total_name(result))
         return Answer(f"{whole} is {total}, so there is nothing to split.", "")
     headline = f"{capitalised(name)} is the largest part: {number(largest.mean)} of {total}"
+    negative = [name for name, part in parts.items() if part.mean < 0]
     if standing(largest) == "unclear":
         headline += ", though not clearly above 0"
-    elif largest.mean > result.risk.rollout.mean:
-        headline += "; others are negative"
+    elif largest.mean > result.risk.rollout.mean and negative:
+        headline += f"; {listed(negative)} {'is' if len(negative) == 1 else 'are'} negative"
     detail = capitalised(listed(f"{name} {number(part.mean)}" for name, part in parts.items()))
     detail += f" add up to the {total_name(result)}."
     unclear = [name for name, part in parts.items() if part.mean and standing(part) == "unclear"]

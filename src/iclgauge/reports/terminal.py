@@ -133,10 +133,9 @@ def print_stability(result: StabilityResult, console: Console) -> None:
     console.print(plain(line))
 
     print_heading("Advice", console)
-    supported = counted(result.training.supported_steps, "training step")
     support = (
-        f"Validation supports {supported} of {result.model.steps:,}: the earliest that it cannot "
-        "tell from the best."
+        f"Of {counted(result.model.steps, 'training step')}, the earliest that validation cannot "
+        f"tell from the best is step {result.training.supported_steps:,}."
     )
     print_items([("-", line) for line in [support, *result.advice]], console)
 

@@ -27,6 +27,8 @@ CALENDAR_HEADERS = re.compile(
     r"|(day|week|month|hour)_?of_?(day|week|month|year)|(is_?)?weekend|index|unnamed_0"
 )
 DATE_FIELDS = ("year", "month", "day", "hour", "minute")
+_ROWS_SAMPLED = 1000
+_WORDS_IN_A_TEXT = 3
 
 
 def infer_layout(
@@ -62,6 +64,7 @@ def infer_layout(
     free = [column for column in free if column not in (series, time, reserved)]
     numeric = values or [column for column in free if table.kind(column) in ("number", "empty")]
     if not any(table.kind(column) != "empty" for column in numeric):
+        _refuse_texts(table)
         raise InputError(
             f"{table.name} has no column of numbers to forecast among {listed(table.columns)}. "
             "Name the columns with --series, --time and --values."
@@ -74,6 +77,8 @@ def infer_layout(
             several = len(_measurements(table, numeric, sparse=True)) > 1
             several |= like is not None and like.shape == "wide-columns"
             shape = "wide-columns" if several and not series and not values else "long"
+    if shape != "wide-rows" and not (time or values or date_fields(table)):
+        _refuse_texts(table)  # Their labels would else pass for one long series.
     if shape == "wide-rows":
         time = None
     elif shape == "wide-columns":
@@ -112,6 +117,18 @@ def header_times(table: Table, columns: Sequence[str], settings: LayoutSettings)
     if any(re.fullmatch(r"[A-Za-z_]*[0-9]{1,5}", column) for column in columns[:1]):
         return None
     return parse_times(list(columns), settings, f"the header of {table.name}")
+
+
+def _refuse_texts(table: Table) -> None:
+    for column in (column for column in table.columns if table.kind(column) == "text"):
+        cells = table.text(column).head(_ROWS_SAMPLED)
+        wordy = cells.filter(cells.str.count_matches(r"\S+") >= _WORDS_IN_A_TEXT)
+        if 2 * wordy.n_unique() > len(cells):
+            raise InputError(
+                f"{table.name} looks like a table of texts, in column {column!r}. To audit a "
+                "language model on it, give --text COL and --label COL. If it holds series, name "
+                "their numbers with --values."
+            )
 
 
 def _named_values(table: Table, option: str | None) -> list[str]:

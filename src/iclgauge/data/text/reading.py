@@ -108,6 +108,11 @@ def _rows(
     lookup |= {spelling: lookup[known] for spelling, known in respelt.items()}
     where = f"labels in column {label!r}" if label else "no labels"
     notes = [f"Texts are in column {text!r}, with {where}."]
+    if not source and not any(char.isalpha() for name in labels for char in name):
+        notes.append(
+            f"The model will read the labels as {listed(labels)}, which say nothing of their "
+            "meaning. Give them words with --label-names."
+        )
     if respelt:
         pairs = [f"{spelling}={known}" for spelling, known in respelt.items()]
         notes.append(

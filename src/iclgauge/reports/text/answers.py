@@ -99,10 +99,12 @@ def _context(result: TextAuditResult) -> Answer:
         "zero-shot"
     )
     if shuffled.target_gain.surely_positive:
-        headline = f"Yes: shuffling the demonstrations' labels raises its loss ({figures})."
+        rise = number(shuffled.target_gain.mean)
+        headline = f"Yes: shuffled labels in the prompt raise its log loss by {rise} ({figures})."
     elif bare.target_gain.surely_positive:
         headline = (
-            f"Only their form: right labels are not clearly better than shuffled ({figures})."
+            f"Only their form: demonstrations lower its log loss by {number(bare.target_gain.mean)}"
+            f", but right labels are not clearly better than shuffled ({figures})."
         )
     else:
         headline = f"Not shown: demonstrations do not clearly lower its loss ({figures})."

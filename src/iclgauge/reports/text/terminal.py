@@ -23,13 +23,14 @@ def print_text_prediction(prediction: TextPrediction, console: Console) -> None:
     if rows[0].tokens is None:
         labels = tally(Counter(row.predicted or "" for row in rows))
         done = f"Labelled {counted(len(rows), 'text')}: {labels}."
+        example = ", such as those that fit none of the labels"
     else:
         beyond = sum(bool(row.beyond_safe_length) for row in rows)
         done = f"Wrote {counted(len(rows), 'answer')}; {beyond:,} ran past the certified length."
+        example = ""
     promise = (
         f"Of distinct texts like the run's labelled target rows, at most "
         f"{rate_bound(prediction.error_upper)} are wrong on average ({prediction.kind}, at "
-        f"{confidence(prediction.delta)}). That does not cover other texts, such as those that "
-        "fit none of the labels."
+        f"{confidence(prediction.delta)}). That does not cover other texts{example}."
     )
     print_lines([done, promise], console)
