@@ -151,3 +151,10 @@ def test_only_the_parts_that_are_negative_are_called_so():
     parts = {f"decomposition.{name}": interval(mean, 0.001) for name, mean in means.items()}
     found = answer("sources", parts | {"risk.rollout": interval(0.162, 0.01)})
     assert found.headline.endswith("0.17 of 0.162; overfitting is negative.")
+
+
+def test_a_tolerance_that_any_model_would_meet_is_a_warning():
+    zero = {"baselines.zero": baseline("always zero", 1.0, 1.2)}
+    assert alerts(zero | {"horizon.tolerance": 1.2}) == []
+    [found] = alerts(zero | {"horizon.tolerance": 25})
+    assert "tolerance of 25 is far above the error of predicting zero (1.2)" in found

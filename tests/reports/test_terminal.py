@@ -16,7 +16,7 @@ def printed(function, result, width=100):
 
 def test_an_audit_takes_about_a_dozen_lines_with_warnings_first():
     lines = printed(print_audit, audit()).splitlines()
-    assert len(lines) <= 13
+    assert len(lines) <= 14
     assert [line[0] for line in lines[1:4]] == ["!"] * 3
     assert "Retuning" in lines[-1]
 

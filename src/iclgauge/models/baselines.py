@@ -13,6 +13,7 @@ from iclgauge.data.tasks import Task
 from iclgauge.models.learner import Forecaster
 from iclgauge.models.prompt_baselines import label_candidates, trajectory_candidates
 from iclgauge.models.ridge import InContextRidge, fit_pooled
+from iclgauge.records.audit import baseline_name
 
 NAIVE = ("zero", "last_value", "seasonal")
 
@@ -162,7 +163,7 @@ def _tuned(
     if len(candidates) == 1:
         return Tuned(candidates[0], candidates[0], description)
     modes = [False] if validation.labelled else [False, True]
-    label = f"Tuning the {name.replace('_', ' ')} baseline"
+    label = f"Tuning {baseline_name(name)}"
     with progress.task(label, len(modes) * (len(candidates) + _FINALISTS)) as advance:
 
         def risk(candidate: Forecaster, episodes: NumericEpisodes, rollout: bool) -> float:

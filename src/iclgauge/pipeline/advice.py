@@ -8,6 +8,7 @@ from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.measure.risk import context_control, gain, risk
 from iclgauge.pipeline.fit import Fitted
 from iclgauge.pipeline.stability import Retrained
+from iclgauge.records.audit import baseline_name
 from iclgauge.records.data import DataSummary
 from iclgauge.records.training import TrainingCurve
 from iclgauge.reweight.choice import UNIFORM
@@ -118,8 +119,9 @@ def _on_baselines(fitted: Fitted, validation: NumericEpisodes) -> list[str]:
         verdict = "beats the model"
     how = "" if validation.labelled else "rolled out "
     return [
-        f"Consider the {name} baseline instead: {how}on validation data "
-        f"it {verdict} ({ours + gains[name].mean:.3g} against the model's {ours:.3g})."
+        f"Consider {baseline_name(name)} instead: {how}on validation data "
+        f"it {verdict} ({ours + gains[name].mean:.3g} against the model's {ours:.3g}). "
+        "This run's certificate and predict cover the model only."
     ]
 
 

@@ -9,6 +9,20 @@ from iclgauge.records.shots import ErrorByShots
 from iclgauge.records.stability import DemonstrationSensitivity, Influence, SampleLoss, Stability
 from iclgauge.records.training import ModelSummary, TrainingCurve
 
+_BASELINE_NAMES = {
+    "zero": "predicting zero",
+    "seasonal": "seasonal naive",
+    "ridge": "pooled ridge",
+    "ridge_in_context": "in-context ridge",
+    "untuned": "the untuned model",
+    "bayes": "Bayes floor",
+}
+
+
+def baseline_name(key: str) -> str:
+    """A key of `AuditResult.baselines`, as sentences and figures give it."""
+    return _BASELINE_NAMES.get(key, key.replace("_", " "))
+
 
 class Risks(Record):
     """Unclipped mean losses. All but `rollout` are teacher-forced."""

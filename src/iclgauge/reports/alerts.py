@@ -26,6 +26,7 @@ from iclgauge.reports.wording import (
 from iclgauge.words import counted, plural
 
 _LARGE_SHARE_CLIPPED = 0.05
+_LAX = 3
 _NOT_UNSAFE = 'That does not mean "unsafe".'
 
 
@@ -40,7 +41,7 @@ def audit_alerts(result: AuditResult) -> list[Alert]:
     certified = certificate_alerts(result)
     if not feeds_back(result):
         certified = [*_empty_certificate(result), *_clipping(result, "the certificate")]
-    return [*_baselines(result), *certified, *assumption_alerts(result)]
+    return [*_baselines(result), *_lax_tolerance(result), *certified, *assumption_alerts(result)]
 
 
 def certificate_alerts(result: Certified) -> list[Alert]:
@@ -70,6 +71,17 @@ def _baselines(result: AuditResult) -> Iterator[Alert]:
         if others:
             detail += f" {also} {listed(rival.name for rival in others)}."
         yield Alert(f"{capitalised(mode_name(result, mode))}, {claim}.", detail)
+
+
+def _lax_tolerance(result: AuditResult) -> Iterator[Alert]:
+    """Such a tolerance was most likely meant in the data's own units."""
+    tolerance, zero = result.horizon.tolerance, result.baselines.get("zero")
+    if zero and 0 < _LAX * zero.rollout.mean < tolerance and feeds_back(result):
+        yield Alert(
+            f"The tolerance of {upper_bound(tolerance)} is far above the error of predicting zero "
+            f"({number(zero.rollout.mean)}), so nearly any model stays within it.",
+            f"It is on the scale of the loss: {sentence(result.data.loss)}",
+        )
 
 
 def _too_few_units(result: Certified) -> Iterator[Alert]:
@@ -139,4 +151,4 @@ def assumption_alerts(result: Certified) -> Iterator[Alert]:
     measured = [f"{value:.2f} {way}" for way, value in correlations.items() if value is not None]
     if measured:
         detail += f" Losses correlate at {listed(measured)}; independence would give about 0."
-    yield Alert(f"The certificate is conditional: {sentence(assumption)}", detail)
+    yield Alert(f"The certificate assumes: {sentence(assumption)}", detail)

@@ -35,6 +35,10 @@ class ModelView:
             root = upper_bound(math.sqrt(self.certificate.risk_upper))
             headline = f"{promise.headline} As a clipped RMSE, the bound is {root}."
             answers["promise"] = replace(promise, headline=headline)
+        if self.data.metric == "zero-one":
+            bound, seen = upper_bound(self.certificate.risk_upper), self.certificate.clipped_mean
+            headline = f"Error rate at most {bound}; observed {number(seen)}."
+            answers["promise"] = replace(promise, headline=headline)
         if safe < self.data.horizon and (gaps := self.horizon.steps[safe].gaps):
             # The mean at this step is partly made of caps, so it is no measured error.
             certified = horizon.headline.partition(";")[0].removesuffix(".")

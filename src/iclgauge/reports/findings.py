@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from iclgauge.records.audit import AuditResult
+from iclgauge.records.audit import AuditResult, baseline_name
 from iclgauge.records.base import Interval
 from iclgauge.records.certificate import Certificate, Horizon
 from iclgauge.records.certification import PredictionsSummary
 from iclgauge.records.data import DataSummary
 from iclgauge.records.reweighting import GroupShift
-from iclgauge.reports.wording import baseline_name
 
 Mode = Literal["teacher-forced", "rolled out"]
 Standing = Literal["ahead", "behind", "unclear"]

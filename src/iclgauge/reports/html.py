@@ -9,14 +9,14 @@ from matplotlib.axes import Axes
 
 from iclgauge import words
 from iclgauge.files import write_atomically
-from iclgauge.records.audit import AuditResult
+from iclgauge.records.audit import AuditResult, baseline_name
 from iclgauge.reports import answers, findings, wording
 from iclgauge.reports.alerts import audit_alerts
 from iclgauge.reports.figures.canvas import to_png
 from iclgauge.reports.figures.catalogue import MAX_EXAMPLES, audit_figures
 
 _FILTERS = (
-    wording.baseline_name,
+    baseline_name,
     wording.capitalised,
     wording.confidence,
     wording.ends,

@@ -28,14 +28,22 @@ from iclgauge.reports.certification import (
 )
 from iclgauge.reports.console import new_grid, new_table, plain, print_heading, print_items
 from iclgauge.reports.findings import error_parts
-from iclgauge.reports.wording import confidence, number, shortened, signed, why_absent, with_ends
+from iclgauge.reports.wording import (
+    confidence,
+    number,
+    sentence,
+    shortened,
+    signed,
+    why_absent,
+    with_ends,
+)
 from iclgauge.words import counted
 
 _TOPICS = {
     "context": "In context",
     "promise": "Promise",
     "horizon": "Horizon",
-    "sources": "Sources",
+    "sources": "Breakdown",
     "stability": "Stability",
     "reweighting": "Reweight",
     "advice": "Advice",
@@ -73,7 +81,10 @@ def print_answers(
             grid.add_row(plain(""), plain(asides[key], "dim"))
     console.print(grid)
     level = confidence(result.certificate.delta)
-    console.print(plain(f"Bounds hold at {level}, for averages only. {RETUNING}", "dim"))
+    proviso = ", if the assumption above is true" * (result.certificate.kind == "conditional")
+    loss = "" if data.origin == "text" else f"Error is {sentence(data.loss)} "
+    footer = f"{loss}Bounds hold at {level}, for averages only{proviso}. {RETUNING}"
+    console.print(plain(footer, "dim"))
 
 
 def print_certification(result: CertifyResult, console: Console) -> None:

@@ -6,15 +6,6 @@ from decimal import ROUND_CEILING, Context
 
 from iclgauge.records.base import Interval
 
-_BASELINE_NAMES = {
-    "zero": "predicting zero",
-    "seasonal": "seasonal naive",
-    "ridge": "pooled ridge",
-    "ridge_in_context": "in-context ridge",
-    "untuned": "the untuned model",
-    "bayes": "Bayes floor",
-}
-
 
 def number(value: float | None) -> str:
     """Three significant figures, or the whole number where that is as short.
@@ -90,10 +81,6 @@ def sentence(text: str) -> str:
 
 def spaced(key: str) -> str:
     return key.replace("_", " ")
-
-
-def baseline_name(key: str) -> str:
-    return _BASELINE_NAMES.get(key, spaced(key))
 
 
 def why_absent(not_measured: Mapping[str, str], *keys: str) -> str:

@@ -59,7 +59,8 @@ class AuditSettings(StabilitySettings):
     reweight: Literal["auto", "off"] = "auto"
     """Try weightings toward the target, and use one only if validation favours it."""
     tolerance: float | None = Field(None, gt=0)
-    """Mean loss at which a step counts as safe: by default the best naive baseline's."""
+    """Mean loss at which a step counts as safe: by default the best naive baseline's. For series,
+    the loss is squared error in units of the context's spread, not in the data's own units."""
     cap: float | None = Field(None, gt=0)
     """Where losses are clipped for the certificate. Chosen on validation data by default."""
     delta: float = Field(0.05, gt=0, lt=1)

@@ -42,6 +42,11 @@ def read_steps(table: Table, columns: Columns, unit: Ints, horizon: int | None) 
     else:
         leads = np.ones(table.height)
         notes.append("With no --step or cutoff, all rows count as one step.")
+        if any(table.kind(column) == "time" for column in table.columns):
+            notes.append(
+                "To certify each step ahead, give --step COL, or head the forecast's time ds and "
+                "its origin cutoff."
+            )
     shape = (int(unit.max()) + 1, int(min(leads.max(), horizon or np.inf)))
     if shape[1] > MAX_STEPS or shape[0] * shape[1] > MAX_CELLS:
         raise InputError(

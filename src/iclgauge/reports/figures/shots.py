@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from iclgauge.records.audit import baseline_name
 from iclgauge.records.base import Interval
 from iclgauge.records.shots import ErrorByShots
 from iclgauge.reports.figures import canvas
 from iclgauge.reports.figures.canvas import Line
-from iclgauge.reports.wording import baseline_name, capitalised
+from iclgauge.reports.wording import capitalised
 
 _STYLES = {
     "zero": (canvas.GREY, ":"),

@@ -226,7 +226,7 @@ def _few_rows(result: TextAuditResult) -> Iterator[Alert]:
 
 def _assumption(result: TextAuditResult) -> Iterator[Alert]:
     if assumption := result.certificate.assumption:
-        yield Alert(f"The certificate is conditional: {assumption}", "")
+        yield Alert(f"The certificate assumes: {assumption}", "")
 
 
 def _lowered(sentence: str) -> str:
