@@ -261,9 +261,18 @@ def test_a_list_of_frames_is_several_sources_but_a_list_of_arrays_is_one(frame):
 
 @pytest.mark.parametrize("labels", [[0, 1], ["bad", "good"]])
 def test_labelled_texts_do_not_pass_for_a_series(labels):
-    texts = pl.DataFrame({"body": [f"film number {k}" for k in range(600)], "label": labels * 300})
+    texts = pl.DataFrame(
+        {"body": [f"film number {k} is fine" for k in range(600)], "label": labels * 300}
+    )
     with pytest.raises(InputError, match=r"texts, in column 'body'.*--text"):
         split(texts)
+
+
+@pytest.mark.parametrize("others", [{"date": DAYS}, {"stars": VALUES[0], "votes": VALUES[1]}])
+def test_nor_do_texts_with_dates_or_more_numbers(others):
+    texts = {"text": [f"film number {k} is fine" for k in range(200)], "label": [0, 1] * 100}
+    with pytest.raises(InputError, match="--text"):
+        split(pl.DataFrame(texts | others))
 
 
 def test_series_may_have_wordy_names_and_remarks():
@@ -274,5 +283,6 @@ def test_series_may_have_wordy_names_and_remarks():
         split(LONG.with_columns(remarks)),
         split(LONG.drop("date").with_columns(shop="the shop at " + pl.col("shop"))),
         split(LONG.drop("date").with_columns(remarks), values="y"),
+        split(LONG.drop("date").with_columns(remarks), series="shop"),
     ):
         assert found.summary.rows_dropped == 0

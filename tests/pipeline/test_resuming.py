@@ -7,6 +7,7 @@ import sys
 from functools import partial
 
 import numpy as np
+import polars as pl
 import pytest
 from toy_text import FAST, reviews, saved_model
 
@@ -142,6 +143,16 @@ def test_only_an_earlier_process_counts_as_interrupted(tmp_path, eager, monkeypa
         assert checkpoint().load()
         assert checkpoint().load()
     assert len(notes) == 1
+
+
+def test_the_same_command_spares_a_newer_versions_run(tmp_path):
+    losses = pl.DataFrame({"loss": np.linspace(0, 1, 50)})
+    iclgauge.certify(losses, out=tmp_path)
+    record = tmp_path / "result.json"
+    record.write_text(newer := json.dumps(json.loads(record.read_text()) | {"format_version": 9}))
+    with pytest.raises(InputError, match="newer iclgauge"):
+        iclgauge.certify(losses, out=tmp_path)
+    assert record.read_text() == newer
 
 
 def test_a_diverged_run_leaves_its_folder_free(tmp_path, eager):

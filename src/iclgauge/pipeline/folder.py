@@ -130,6 +130,10 @@ def _locked(run: Path, request: Mapping[str, Any], overwrite: bool) -> Iterator[
 
 
 def _obstacle(run: Path, request: Mapping[str, Any]) -> str | None:
+    for name in (RESULT, STABILITY):
+        with suppress(InputError):
+            if _format_of(load_json(run / name)) > FORMAT_VERSION:
+                return "a run in the format of a newer iclgauge"
     with suppress(InputError):
         if load_json(run / _CHECKPOINTS / checkpoints.OWNER) == request:
             return None
@@ -190,12 +194,16 @@ def load_any_result(run: Path) -> AuditResult | CertifyResult:
 
 
 def check_format(path: Path, content: object, latest: int) -> None:
-    written_as = content.get("format_version") if isinstance(content, dict) else None
-    if isinstance(written_as, int) and written_as > latest:
+    if (written_as := _format_of(content)) > latest:
         raise InputError(
             f"{path} has format version {written_as}, and this iclgauge reads up to {latest}. "
             "Upgrade iclgauge."
         )
+
+
+def _format_of(content: object) -> int:
+    written_as = content.get("format_version") if isinstance(content, dict) else None
+    return written_as if isinstance(written_as, int) else 0
 
 
 def load_record(path: Path, kind: type[R]) -> R:

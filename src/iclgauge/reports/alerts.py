@@ -79,7 +79,7 @@ def _lax_tolerance(result: AuditResult) -> Iterator[Alert]:
     if zero and 0 < _LAX * zero.rollout.mean < tolerance and feeds_back(result):
         yield Alert(
             f"The tolerance of {upper_bound(tolerance)} is far above the error of predicting zero "
-            f"({number(zero.rollout.mean)}), so nearly any model stays within it.",
+            f"({number(zero.rollout.mean)}), so it asks very little of a model.",
             f"It is on the scale of the loss: {sentence(result.data.loss)}",
         )
 

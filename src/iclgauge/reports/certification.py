@@ -35,7 +35,7 @@ class ModelView:
             root = upper_bound(math.sqrt(self.certificate.risk_upper))
             headline = f"{promise.headline} As a clipped RMSE, the bound is {root}."
             answers["promise"] = replace(promise, headline=headline)
-        if self.data.metric == "zero-one":
+        if self.data.metric == "zero-one" and self.data.unit == "row":
             bound, seen = upper_bound(self.certificate.risk_upper), self.certificate.clipped_mean
             headline = f"Error rate at most {bound}; observed {number(seen)}."
             answers["promise"] = replace(promise, headline=headline)
@@ -114,6 +114,8 @@ def limits_note(result: CertifyResult) -> str:
         f"{sentence(result.horizon.tolerance_origin)} Cap {upper_bound(result.certificate.cap)}. "
         f"Certified on {counted(result.certificate.units, data.unit)}"
     )
+    if data.unit != "row":
+        note += ", which count equally however many rows they have"
     if data.units_set_aside:
         note += f"; {data.units_set_aside:,} more were set aside to choose the limits"
     return f"{note}."

@@ -77,8 +77,10 @@ def infer_layout(
             several = len(_measurements(table, numeric, sparse=True)) > 1
             several |= like is not None and like.shape == "wide-columns"
             shape = "wide-columns" if several and not series and not values else "long"
-    if shape != "wide-rows" and not (time or values or date_fields(table)):
-        _refuse_texts(table)  # Their labels would else pass for one long series.
+    untimed = shape != "wide-rows" and not (time or date_fields(table))
+    labelled = {"text", "label"} <= set(map(_key, table.columns))
+    if (untimed or labelled) and not (settings.series or settings.layout or values):
+        _refuse_texts(table)  # Their labels would else pass for series.
     if shape == "wide-rows":
         time = None
     elif shape == "wide-columns":
@@ -122,7 +124,7 @@ def header_times(table: Table, columns: Sequence[str], settings: LayoutSettings)
 def _refuse_texts(table: Table) -> None:
     for column in (column for column in table.columns if table.kind(column) == "text"):
         cells = table.text(column).head(_ROWS_SAMPLED)
-        wordy = cells.filter(cells.str.count_matches(r"\S+") >= _WORDS_IN_A_TEXT)
+        wordy = cells.filter(cells.str.count_matches(r"\p{L}{2,}") >= _WORDS_IN_A_TEXT)
         if 2 * wordy.n_unique() > len(cells):
             raise InputError(
                 f"{table.name} looks like a table of texts, in column {column!r}. To audit a "
