@@ -97,8 +97,9 @@ def _from_table(
         names, series = _names(table, layout.series, complete)
         times = _row_times(table, layout.time, complete)
         rows = np.flatnonzero((series >= 0) & (True if times is None else ~np.isnan(times)))
-        series, values, variables = series[rows], matrix[rows], columns
-        moments = _positions(series) if times is None else times[rows]
+        kept = rows if len(rows) < table.height else slice(None)  # A slice spares the copies.
+        series, values, variables = series[kept], matrix[kept], columns
+        moments = _positions(series) if times is None else times[kept]
     else:
         complete = np.asarray(~np.isnan(matrix).all(axis=1))
         if layout.shape == "wide-rows":

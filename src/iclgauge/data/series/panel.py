@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from iclgauge.arrays import Floats, Ints, Names
 from iclgauge.data.series.calendar import (
@@ -100,7 +102,7 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
             "step, or give a column of step numbers with --time."
         )
     steps = _walked(counts, same, jumps, whole)
-    values = np.concatenate([file.values for file in files])[order]
+    values = _joined([file.values for file in files])[order]
     flagged = np.concatenate(flags)[order]
     if not (keep := np.asarray(~np.isnan(values).any(axis=1))).all():
         series, steps, times = series[keep], steps[keep], times[keep]
@@ -134,6 +136,12 @@ def build_panel(files: Sequence[Observations], flags: Sequence[Flags]) -> Panel:
         dated=dated,
         notes=notes,
     )
+
+
+def _joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """The parts end to end, with no copy of one that stands alone."""
+    filled = [part for part in parts if len(part)]
+    return filled[0] if len(filled) == 1 else np.concatenate(parts)
 
 
 def _walked(counts: Floats, same: Flags, jumps: Ints, lengths: Floats) -> Ints:
@@ -211,7 +219,7 @@ def _pooled(files: Sequence[Observations], notes: list[str]) -> tuple[Names, Int
                     np.maximum.at(ends, series, times)
                     own_times = own_times + ends[known]
         codes = np.array([index.setdefault(name, len(index)) for name in names])
-        series, times = np.r_[series, codes[file.series]], np.concatenate([times, own_times])
+        series, times = _joined([series, codes[file.series]]), _joined([times, own_times])
     ordered, ranks = np.unique(list(index), return_inverse=True)
     return ordered, ranks[series], times
 
