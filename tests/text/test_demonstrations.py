@@ -1,6 +1,7 @@
 """Changed and searched demonstrations, on functions whose dependence on them is known."""
 
 import json
+import sys
 from hashlib import sha256
 
 import polars as pl
@@ -129,6 +130,11 @@ def test_a_function_is_audited_used_and_checked_only_as_itself(tmp_path):
     assert iclgauge.check(tmp_path, pl.concat([ROWS, new]), learner=keyword).verdict == "holds"
     drifted = reviews("phone", 40).with_columns(label=pl.lit("negative"))
     assert iclgauge.check(tmp_path, drifted, learner=keyword).verdict == "broken"
+
+
+def test_a_function_that_exits_cannot_pass_a_gate():
+    with pytest.raises(InputError, match="SystemExit"):
+        iclgauge.audit(ROWS[:20], learner=lambda _: sys.exit(0), text="text", label="label")
 
 
 @slow

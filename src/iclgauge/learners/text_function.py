@@ -37,7 +37,7 @@ class Called(PromptedModel):
                 found = self._function(
                     self.chat.render(text, shown) if self.saved.messages else given
                 )
-            except Exception as cause:
+            except (Exception, SystemExit) as cause:  # An exit with status 0 would pass a gate.
                 replies.append(None)
                 error = error or explain(cause)
             else:
