@@ -11,6 +11,8 @@ from reports.shown import backtest, printed, result_of, said
 from scipy.stats import binomtest
 from toy_tables import entry, panel, rows
 
+from iclgauge.records.check import CheckResult, Period
+from iclgauge.reports.check import period_table
 from iclgauge.reports.outline import Outline
 from iclgauge.reports.wording import number, rate_bound, upper_bound
 
@@ -141,3 +143,15 @@ def test_a_leader_with_gaps_is_not_said_to_lead_by_chance():
     result = result_of(panel(30, 12, 2), models)
     assert first_line(result).endswith("its missing predictions could undo its lead over seasonal.")
     assert "chance" not in said(result)
+
+
+def test_evidence_reads_as_100_percent_only_once_the_promise_is_broken():
+    periods = [Period(name="new.csv", rows=9, loss=0.2, evidence=x) for x in (0.5, 0.996, 3)]
+    check = CheckResult.model_construct(
+        metric="zero-one", test="units", periods=periods, broke_at=2
+    )
+    assert [row[-2:] for row in period_table(check)[1]] == [
+        ["50%", ""],
+        ["99%", ""],
+        ["100%", "broke"],
+    ]

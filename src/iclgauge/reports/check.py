@@ -87,7 +87,10 @@ def period_table(result: CheckResult) -> tuple[list[str], list[list[str]]]:
         marks += [f"{each.missing_series:,} series missing"] * bool(each.missing_series)
         limit = _limit(result, each)
         cells = [shortened(each.name, 48), f"{each.rows:,}", scale.cell(each.loss), limit]
-        rows.append([*cells, *[f"{min(each.evidence or 0, 1):.0%}"] * bet, ", ".join(marks)])
+        evidence = each.evidence or 0
+        # Only a broken promise may read as 100%.
+        cells += ["100%" if evidence >= 1 else f"{min(evidence, 0.99):.0%}"] * bet
+        rows.append([*cells, ", ".join(marks)])
     return [*headers, ""], rows
 
 
