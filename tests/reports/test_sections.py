@@ -16,6 +16,7 @@ from reports.example_records import (
 from reports.shown import backtest, printed, result_of, said
 from toy_tables import panel
 
+from iclgauge.core.periods import pool_cutoffs
 from iclgauge.core.table import Groups
 from iclgauge.reports import figures
 from iclgauge.reports.outline import Outline
@@ -87,10 +88,28 @@ def test_the_largest_part_of_the_error_is_named_in_plain_words():
         "Of its scaled MSE of 0.268, the largest part is what feeding its own outputs back in "
         "adds: 0.202."
     )
-    means = {"training": 0.17, "overfitting": -0.025, "shift": 0.014, "feedback": 0.003}
-    changes = {f"decomposition.{name}": interval(mean, 0.001) for name, mean in means.items()}
-    assert "0.162" in headline("decomposition", changes)
-    assert headline("decomposition", changes).endswith("0.17, as other parts are negative.")
+
+
+@pytest.mark.parametrize("spread", [0.001, 0.5])
+def test_a_part_that_exceeds_the_whole_error_is_explained(spread):
+    means = {"training": 0.223, "overfitting": 0.01, "shift": -0.038, "feedback": 0.003}
+    changes = {f"decomposition.{name}": interval(mean, spread) for name, mean in means.items()}
+    doubt = ", though not clearly above 0" if spread > 0.223 else ""
+    assert headline("decomposition", changes) == (
+        f"The largest part of its scaled MSE is the error on training data: 0.223{doubt}. The "
+        "total is only 0.198, because the error is 0.038 lower on the target than on the source."
+    )
+
+
+def test_the_cutoffs_of_undated_series_are_named_in_plain_words():
+    names = pool_cutoffs(np.zeros(3, int), np.arange(3), None, 1)[0].names
+    board = Standings(result_of(panel(2, 3, 1), np.ones(6)))
+    assert [board.slice_name("cutoff", name) for name in names] == [
+        "the cutoff 2 before the last",
+        "the cutoff 1 before the last",
+        "the last cutoff",
+    ]
+    assert board.slice_name("region", "the last") == 'region "the last"'
 
 
 @pytest.mark.parametrize(

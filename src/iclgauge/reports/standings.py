@@ -180,6 +180,16 @@ class Standings:
             else shortened(column, 30)
         )
 
+    def slice_name(self, column: str, value: str) -> str:
+        """Name one value of a breakdown within a sentence, as in 'region "south"' or "step 2"."""
+        heading = self.heading(column)
+        # Undated series have their cutoffs counted back from the end.
+        if column == "cutoff" and value == "the last":
+            return f"the last {heading}"
+        if column == "cutoff" and value.endswith(" before the last"):
+            return f"the {heading} {value}"
+        return f"{heading} {value}" if column == "step" else f'{heading} "{shortened(value, 40)}"'
+
     def telling_columns(self) -> list[str]:
         """The breakdowns that can show where the chosen model fails, the user's own first."""
         found, model = dict(self.result.breakdowns), self.chosen.name

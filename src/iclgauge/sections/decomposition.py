@@ -16,7 +16,7 @@ from iclgauge.records.audit import AuditResult, Decomposition
 from iclgauge.records.base import Interval
 from iclgauge.records.probes import NOT_FED_BACK
 from iclgauge.records.reweighting import Discrepancy
-from iclgauge.reports.wording import loss_name, number
+from iclgauge.reports.wording import listed, loss_name, number
 from iclgauge.stats.intervals import difference_interval
 
 if TYPE_CHECKING:
@@ -28,6 +28,11 @@ _MEANINGS = {
     "overfitting": "what unseen data from the same source adds",
     "shift": "what the move to the target adds",
     "feedback": "what feeding its own outputs back in adds",
+}
+_WHERE_LOWER = {
+    "overfitting": "on unseen source data than on training data",
+    "shift": "on the target than on the source",
+    "feedback": "with its own outputs fed back than with the true values",
 }
 
 _TEMPLATE = """
@@ -109,15 +114,20 @@ class Parts(Section):
         if (total := sum(part.mean for part in parts.values())) <= 0:
             return None
         name = max(parts, key=lambda key: parts[key].mean)
-        headline = (
-            f"Of its {loss_name(result)} of {number(total)}, the largest part is "
-            f"{_MEANINGS[name]}: {number(parts[name].mean)}"
-        )
+        metric, largest = loss_name(result), f"{_MEANINGS[name]}: {number(parts[name].mean)}"
         if not parts[name].surely_positive:
-            headline += ", though not clearly above 0"
-        elif parts[name].mean > total:
-            headline += ", as other parts are negative"
-        return Answer(f"{headline}.")
+            largest += ", though not clearly above 0"
+        if parts[name].mean <= total or number(parts[name].mean) == number(total):
+            return Answer(f"Of its {metric} of {number(total)}, the largest part is {largest}.")
+        falls = listed(
+            f"{number(-part.mean)} lower {_WHERE_LOWER[key]}"
+            for key, part in parts.items()
+            if part.mean < 0
+        )
+        return Answer(
+            f"The largest part of its {metric} is {largest}. The total is only {number(total)}, "
+            f"because the error is {falls}."
+        )
 
     def figures(self, result: AuditResult) -> dict[str, "Axes"]:
         from iclgauge.reports import canvas
