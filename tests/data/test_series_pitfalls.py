@@ -17,7 +17,7 @@ HOLES = (60, 300, 380)
 
 def split(source, **options):
     settings = DataSettings(context=8, horizon=3, **options)
-    return read_series([source], [], settings, default_samples=1000).splits
+    return read_series([source], [], settings, default_samples=1000, budget=(12, 1200)).splits
 
 
 def windows(splits):

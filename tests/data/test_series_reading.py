@@ -20,7 +20,7 @@ LONG = pl.DataFrame(
 
 def split(*sources, **options):
     settings = DataSettings(**{"context": 8, "horizon": 3} | options)
-    return read_series(sources, [], settings, default_samples=100).splits
+    return read_series(sources, [], settings, default_samples=100, budget=(12, 1200)).splits
 
 
 def latest(source, summary, **options):

@@ -20,7 +20,8 @@ PARTS = (*BEFORE_HOLDOUT, "holdout")
 
 
 def read(source, *targets, **options):
-    return read_series([source], targets, DataSettings(**options), default_samples=300)
+    settings = DataSettings(**options)
+    return read_series([source], targets, settings, default_samples=300, budget=(12, 1200))
 
 
 def split(source, *targets, **options):

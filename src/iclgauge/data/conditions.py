@@ -18,7 +18,7 @@ def parse_condition(text: str) -> tuple[str, list[str]]:
 
 
 def among(values: Collection[str | None], wanted: Collection[str]) -> list[bool]:
-    """Which of `values` are wanted, whatever their letter case and spacing."""
+    """Mark the `values` that are wanted, ignoring letter case and spacing."""
     ours, theirs = (plain_labels(pl.Series(list(t), dtype=pl.String)) for t in (values, wanted))
     return ours.is_in(theirs.to_list()).fill_null(False).to_list()
 

@@ -54,7 +54,7 @@ class Episodes(ABC):
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 
     def at_most(self, count: int) -> Self:
-        """A fixed random subset, in the same order."""
+        """Return a fixed random subset, in the original order."""
         chosen = np.random.default_rng(0).permutation(len(self))[:count]
         return self.take(np.sort(chosen))
 
@@ -86,7 +86,7 @@ class NumericEpisodes(Episodes):
     reduction: Literal["mean", "sum"] = "mean"
     """How a step's squared errors combine over variables."""
     loss_unit: float = 1.0
-    """What every loss is divided by."""
+    """The divisor of every loss."""
     trained_on: TrainedOn = "outputs"
     """What training predicts. Every reported risk is of the outputs alone.
 
@@ -97,7 +97,7 @@ class NumericEpisodes(Episodes):
     """True if values are one-hot tokens. A forecast is then a probability for each token, and its
     loss is cross-entropy."""
     cap: float | None = None
-    """Where `losses` are clipped. The loss that training lowers never is."""
+    """The value at which `losses` are clipped. The training loss is never clipped."""
 
     @property
     def horizon(self) -> int:
@@ -121,12 +121,12 @@ class NumericEpisodes(Episodes):
 
     @property
     def labelled(self) -> bool:
-        """Whether these are pairs of an input and its label, so that nothing is fed back."""
+        """True if these are pairs of an input and its label, so that nothing is fed back."""
         return self.trained_on == "every label"
 
     @property
     def is_series(self) -> bool:
-        """Whether these are windows of series, centred and scaled by their contexts."""
+        """True if these are windows of series, centred and scaled by their contexts."""
         return not (self.segment_len or self.tokens) and self.trained_on == "outputs"
 
     @property
@@ -147,7 +147,7 @@ class NumericEpisodes(Episodes):
         return (1 / self.dim if self.reduction == "mean" else 1.0) / self.loss_unit
 
     def losses(self, forecasts: Floats) -> Floats:
-        """[episode, step] losses of scaled forecasts [episode, step, variable]."""
+        """Return the [episode, step] losses of scaled forecasts [episode, step, variable]."""
         if forecasts.shape != self.outputs.shape:
             raise InputError(
                 f"Forecasts of shape {forecasts.shape} do not fit outputs of shape "
@@ -184,7 +184,7 @@ class NumericEpisodes(Episodes):
 
 
 def as_probabilities(forecasts: Floats) -> Floats:
-    """Refuse [..., token] forecasts that are not probabilities: their loss could be too low."""
+    """Normalise [..., token] forecasts. Refuse non-probabilities, whose loss could be too low."""
     totals = forecasts.sum(axis=-1, keepdims=True, dtype=np.float64)
     if (forecasts < 0).any() or (np.abs(totals - 1) > 1e-3).any():
         raise InputError(

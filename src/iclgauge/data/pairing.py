@@ -6,7 +6,7 @@ from iclgauge.arrays import Ints, Names
 
 
 def donors_of(units: Names | Ints) -> Ints:
-    """A partner for each episode, from another unit wherever there are enough."""
+    """Pair each episode with another, from a different unit wherever there are enough."""
     generator = np.random.default_rng(0)
     _, codes, counts = np.unique(units, return_inverse=True, return_counts=True)
     # Shuffled within units, so that partners do not share their seasonal phase.

@@ -9,14 +9,14 @@ TASK_PREFIX = "task:"
 
 
 def is_task(source: object) -> bool:
-    """Whether a source is "task:NAME", a `Task` or its class, or a function that labels inputs."""
+    """True for "task:NAME", a `Task` or its class, or a function that labels inputs."""
     if isinstance(source, str):
         return source.startswith(TASK_PREFIX)
     return isinstance(source, Task) or callable(source)
 
 
 def several(given: Any) -> list[Any]:
-    """A list of files, frames or tasks is several sources; a list of arrays or numbers is one.
+    """List the sources. A list of files, frames or tasks is several; one of arrays is one.
 
     >>> several(None), several("a.csv"), several(["a.csv", "b.csv"]), several([1.0, 2.0])
     ([], ['a.csv'], ['a.csv', 'b.csv'], [[1.0, 2.0]])

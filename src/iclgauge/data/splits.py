@@ -1,4 +1,4 @@
-"""The parts that data is split into, and the dealing of units among them."""
+"""The parts that data is split into, and the random assignment of units to them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Splits(Generic[E]):
 def deal_units(
     names: Iterable[str], shares: Mapping[str, float], seed: int
 ) -> dict[str, list[str]]:
-    """Deal units into parts of the given relative sizes, whatever order they arrive in.
+    """Split units at random into parts of the given relative sizes, whatever their order.
 
     >>> parts = deal_units("abcd", {"train": 3, "holdout": 1}, seed=0)
     >>> [len(units) for units in parts.values()]

@@ -1,7 +1,7 @@
 """The rolling backtest: the horizon, each series' cutoffs, and where fitting must stop.
 
-All of it follows from names, dates and lengths. Only the period looks at values, and at none that
-is scored.
+All of it follows from names, dates and lengths. Only the period is inferred from values, and never
+from the holdout's.
 """
 
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ from iclgauge.words import counted
 
 _LONGEST_SEASONAL_HORIZON = 48
 _SHORTEST_HISTORY = 2
-_THIRD = 3
-_NAMED = 5
+_PARTS = 3  # By default a holdout takes at most the last of three parts of a series.
+_MOST_LISTED = 5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -46,13 +46,12 @@ class Backtest:
 def plan_backtest(
     panel: Panel, has_target: bool, settings: DataSettings, budget: tuple[int, int]
 ) -> Backtest:
-    """`budget` is the usual number of cutoffs, and the forecasts that few series may share."""
+    """Plan the backtest. `budget` is (usual cutoffs, most forecasts if series are few)."""
     grid = Grid.of(panel)
     start, stop = grid.bounds[:-1], grid.bounds[1:]
     first, end = _scored_range(panel, grid) if has_target else (start, stop)
     share = settings.target_shares["holdout"] if has_target else 1.0
-    # The most that a holdout takes unless it is asked to.
-    room = np.minimum((end - start) // _THIRD, np.ceil(share * (end - first)).astype(np.int64))
+    room = np.minimum((end - start) // _PARTS, np.ceil(share * (end - first)).astype(np.int64))
     typical = _lower_quartile(room, end - first)
     horizon = settings.horizon or _default_horizon(grid, end, room, typical, settings)
 
@@ -73,15 +72,15 @@ def plan_backtest(
     cutoffs = np.minimum(np.maximum(np.minimum(wanted, (end - earliest) // horizon), 1), possible)
 
     holdout_start = np.where(cutoffs > 0, end - cutoffs * horizon, stop)
-    fit_stop, notes = holdout_start, _left_out(grid, end - start, end > first, cutoffs, horizon)
+    fit_stop, notes = holdout_start, _short_notes(grid, end - start, end > first, cutoffs, horizon)
     if settings.cutoffs and cutoffs.max() < settings.cutoffs:
         notes.append(f"The series have room for only {counted(cutoffs.max(), 'cutoff')}.")
     if panel.dated:
-        stubs = _early_stubs(grid, holdout_start, end - start < _THIRD * horizon)
+        stubs = _early_stubs(grid, holdout_start, end - start < _PARTS * horizon)
         cutoffs, holdout_start = cutoffs * ~stubs, np.where(stubs, stop, holdout_start)
-        fit_stop = _before_overlapping_holdouts(grid, holdout_start)
-        notes += _stubs_left_out(grid, stubs, end - start, horizon)
-        notes += _little_fitted(grid, holdout_start, fit_stop)
+        fit_stop = _fit_stops(grid, holdout_start)
+        notes += _stub_notes(grid, stubs, end - start, horizon)
+        notes += _little_fitted_notes(grid, holdout_start, fit_stop)
     period = settings.period or grid.find_period(holdout_start)
     return Backtest(
         panel=panel,
@@ -99,7 +98,7 @@ def plan_backtest(
 
 
 def rolling_origins(end: Ints, counts: Ints, horizon: int) -> tuple[Ints, Ints]:
-    """The position of each window's first value, and how many windows follow it in its series.
+    """Return each window's first position, and how many windows follow it in its series.
 
     >>> [part.tolist() for part in rolling_origins(np.array([10, 30]), np.array([2, 1]), 3)]
     [[4, 7, 27], [1, 0, 0]]
@@ -110,12 +109,12 @@ def rolling_origins(end: Ints, counts: Ints, horizon: int) -> tuple[Ints, Ints]:
 
 
 def some_of(items: list[str]) -> str:
-    more = len(items) - _NAMED
-    return ", ".join(items[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    more = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _scored_range(panel: Panel, grid: Grid) -> tuple[Ints, Ints]:
-    """An empty range for a series that the target lacks."""
+    """Return each series' range of target positions, empty if it is not in the target."""
     flagged = np.flatnonzero(panel.flagged[grid.rows] & grid.observed)
     places = np.searchsorted(flagged, grid.bounds)
     present, padded = np.diff(places) > 0, np.r_[flagged, 0]
@@ -124,7 +123,7 @@ def _scored_range(panel: Panel, grid: Grid) -> tuple[Ints, Ints]:
 
 
 def _lower_quartile(values: Ints, weights: Ints) -> int:
-    """Weighted by length, so that a crowd of stubs does not shrink the backtest of long series."""
+    """Weight by length, so that many short series do not shrink the backtest of long ones."""
     return int(np.quantile(values, 0.25, weights=weights, method="inverted_cdf"))
 
 
@@ -139,37 +138,37 @@ def _default_horizon(
     return max(1, min(horizon, settings.context or horizon, typical // (settings.cutoffs or 2)))
 
 
-def _held_from(grid: Grid, holdout_start: Ints) -> Floats:
-    """[series]: the step of the first holdout value, or infinity if none is scored."""
+def _first_holdout_steps(grid: Grid, holdout_start: Ints) -> Floats:
+    """Return the step of each series' first holdout value, or infinity if none is scored."""
     return np.where(holdout_start < grid.bounds[1:], np.r_[grid.steps, 0][holdout_start], np.inf)
 
 
-def _before_overlapping_holdouts(grid: Grid, holdout_start: Ints) -> Ints:
-    """Series share shocks, so one's values would give away another's holdout at the same time."""
+def _fit_stops(grid: Grid, holdout_start: Ints) -> Ints:
+    """Stop fitting where an overlapping series' holdout starts: shared shocks would leak it."""
     start, stop = grid.bounds[:-1], grid.bounds[1:]
     begins, ends = np.r_[grid.steps, 0][start], grid.steps[stop - 1]
     # Sorted by their ends, the series that last into a time are a suffix of the list.
     order = np.argsort(ends)
-    soonest = np.minimum.accumulate(_held_from(grid, holdout_start)[order][::-1])[::-1]
+    soonest = np.minimum.accumulate(_first_holdout_steps(grid, holdout_start)[order][::-1])[::-1]
     limit = np.r_[soonest, np.inf][np.searchsorted(ends[order], begins)]
     return np.asarray(np.minimum(holdout_start, start + (limit - begins).clip(0)), dtype=np.int64)
 
 
 def _early_stubs(grid: Grid, holdout_start: Ints, short: Flags) -> Flags:
-    """Short series whose holdouts come so early that they would halve what can be fitted."""
-    held_from, start = _held_from(grid, holdout_start), grid.bounds[:-1]
+    """Find short series whose holdouts come so early that they halve what can be fitted."""
+    held_from, start = _first_holdout_steps(grid, holdout_start), grid.bounds[:-1]
     others = held_from[~short].min(initial=np.inf)
     stubs = short & (held_from < others) & np.isfinite(others)
     with_them, without = (
-        (_before_overlapping_holdouts(grid, each) - start).sum()
+        (_fit_stops(grid, each) - start).sum()
         for each in (holdout_start, np.where(stubs, grid.bounds[1:], holdout_start))
     )
     return np.asarray(stubs & (2 * with_them < without))
 
 
-def _little_fitted(grid: Grid, holdout_start: Ints, fit_stop: Ints) -> list[str]:
+def _little_fitted_notes(grid: Grid, holdout_start: Ints, fit_stop: Ints) -> list[str]:
     share = (fit_stop - grid.bounds[:-1]).sum() / (holdout_start - grid.bounds[:-1]).sum()
-    name = str(grid.names[_held_from(grid, holdout_start).argmin()])
+    name = str(grid.names[_first_holdout_steps(grid, holdout_start).argmin()])
     return [
         f"Models are fitted on only {share:.0%} of the earlier values, since they may see no date "
         f"on which an overlapping series, such as {name!r}, is already scored. To fit on more, "
@@ -177,15 +176,17 @@ def _little_fitted(grid: Grid, holdout_start: Ints, fit_stop: Ints) -> list[str]
     ] * bool(share < 0.8)
 
 
-def _stubs_left_out(grid: Grid, stubs: Flags, lengths: Ints, horizon: int) -> list[str]:
+def _stub_notes(grid: Grid, stubs: Flags, lengths: Ints, horizon: int) -> list[str]:
     return [
-        f"Left out {stubs.sum():,} series that end early and lack the {_THIRD * horizon} values of "
+        f"Left out {stubs.sum():,} series that end early and lack the {_PARTS * horizon} values of "
         f"a full backtest, since no model could be fitted past their ends: "
         f"{_lengths(grid, stubs, lengths)}."
     ] * bool(stubs.any())
 
 
-def _left_out(grid: Grid, lengths: Ints, wanted: Flags, cutoffs: Ints, horizon: int) -> list[str]:
+def _short_notes(
+    grid: Grid, lengths: Ints, wanted: Flags, cutoffs: Ints, horizon: int
+) -> list[str]:
     short = (wanted | (np.diff(grid.bounds) == 0)) & (cutoffs == 0)
     return [
         f"Left out {short.sum():,} series without the {horizon + _SHORTEST_HISTORY} values that a "

@@ -16,6 +16,7 @@ HOUR = 3_600_000_000
 DAY = 24 * HOUR
 UNITS = {"week": 7 * DAY, "day": DAY, "hour": HOUR, "minute": HOUR // 60, "second": HOUR // 3600}
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
+MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
 MAX_HOLIDAY_SHARE = 0.07
 _TWO_WEEKS = np.timedelta64(14, "D")
 
@@ -23,11 +24,11 @@ _TWO_WEEKS = np.timedelta64(14, "D")
 class Calendar(ABC):
     @abstractmethod
     def count(self, times: Moments) -> Floats:
-        """Steps since an arbitrary start. Regular times lie whole numbers apart."""
+        """Count steps from an arbitrary start. Regular times lie whole numbers apart."""
 
     @abstractmethod
     def following(self, times: Moments, horizon: int) -> Moments:
-        """[time, horizon]: the times that come after each of `times`."""
+        """Return the [time, horizon] times that come after each of `times`."""
 
     @property
     @abstractmethod
@@ -114,7 +115,7 @@ class WorkingDays(Calendar):
 
     @property
     def duration(self) -> str:
-        """Without the holidays, which differ from file to file."""
+        """The step without the holidays, which differ from file to file."""
         return WorkingDays(np.busdaycalendar(self.week.weekmask)).step
 
     @property
@@ -157,13 +158,15 @@ class Months(Calendar):
 
 
 def infer_calendar(times: Moments, intervals: Moments, expected: str | None = None) -> Calendar:
-    """The calendar of `times`, given the positive `intervals` between neighbours in a series.
+    """Infer the calendar, given the positive `intervals` between neighbours in a series.
 
     The `expected` step, in words, settles what too few times cannot show.
     """
     if times.dtype.kind != "M":
         return Numbered(float(f"{_stride(intervals):.10g}") if len(intervals) else 1.0)
-    stride = int(_stride(intervals.view(np.int64))) if len(intervals) else _length(expected)
+    stride = (
+        int(_stride(intervals.view(np.int64))) if len(intervals) else _step_microseconds(expected)
+    )
     days = np.unique(times.astype("datetime64[D]"))
     if stride == DAY and "working" in (expected or "") and np.ptp(days) < _TWO_WEEKS:
         usual = np.busdaycalendar([day not in (expected or "") for day in WEEKDAYS])
@@ -177,7 +180,7 @@ def infer_calendar(times: Moments, intervals: Moments, expected: str | None = No
 
 
 def without_clock_changes(times: Moments) -> Moments:
-    """Local midnights, which daylight saving moves by an hour in UTC, as plain dates."""
+    """Turn local midnights, which daylight saving moves by an hour in UTC, into dates."""
     if times.dtype.kind != "M":
         return times
     hours = np.unique(times.astype(np.int64) % DAY)
@@ -190,7 +193,7 @@ def without_clock_changes(times: Moments) -> Moments:
 
 
 def written(times: Moments) -> Names:
-    """Dates in ISO form with no more digits than they need; numbers without a needless point.
+    """Format dates in ISO form with no more digits than they need, and numbers without .0.
 
     >>> written(np.array(["2024-02-29T00:00"], dtype="datetime64[us]")).tolist()
     ['2024-02-29']
@@ -207,15 +210,15 @@ def written(times: Moments) -> Names:
     return np.strings.replace(np.datetime_as_string(rounded), "T", " ")
 
 
-def _length(step: str | None) -> int:
-    """A step such as "2 hours" in microseconds. Any other is a day."""
+def _step_microseconds(step: str | None) -> int:
+    """Convert a step such as "2 hours" to microseconds. An unknown unit counts as a day."""
     number, unit = (step or "1 day").split()[:2]
     sizes = UNITS | {"month": 30.44 * DAY, "quarter": 91.3 * DAY, "year": 365.25 * DAY}
     return round(float(number) * sizes.get(unit.removesuffix("s"), DAY))
 
 
 def _stride(intervals: Floats | Ints) -> float:
-    """The median interval or, where gaps are that frequent, a common one that divides it."""
+    """Return the median interval or, if gaps are frequent, a shorter one that divides it."""
     short, median = map(float, np.quantile(intervals, [0.05, 0.5], method="lower"))
     ratio = median / short
     return short if ratio > 1.5 and abs(ratio - round(ratio)) < 0.1 else median

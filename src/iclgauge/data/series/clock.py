@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from iclgauge.arrays import Floats
-from iclgauge.data.series.calendar import DAY, HOUR, Moments
+from iclgauge.data.series.calendar import DAY, HOUR, MONTHS, Moments
 from iclgauge.data.series.keys import SERIES_HEADERS, count_repeated, key_candidates, plain_header
 from iclgauge.data.tables import Table, parse_times
 from iclgauge.data.tables.cells import listed
@@ -22,7 +22,6 @@ STEP_HEADERS = re.compile(
     r"|(year|yr|yyyy)_?(week|wk|ww)"
     r"|(fiscal_?|iso_?)?(period|year|yr|quarter|qtr|month|week|wk|day|hour)(_?(no|nbr|num|number))?"
 )
-MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _FIELDS = {
     "year": YEAR_HEADERS,
     "quarter": "quarter|qtr",
@@ -44,7 +43,7 @@ _FEW_COLUMNS = 12
 
 
 def time_columns(table: Table, free: list[str]) -> list[str]:
-    """Empty if nothing that is understood gives the time."""
+    """Find the columns that give the time. Empty if there are none that can be parsed."""
     found = [c for c in free if table.kind(c) == "time" and not _is_time_of_day(table, c)]
     fields = _date_fields(table, free)
     if set(found) < set(fields):  # Such as "Jan" or "Q1", which say little on their own.
@@ -53,7 +52,7 @@ def time_columns(table: Table, free: list[str]) -> list[str]:
         named = [c for c in free if plain_header(c) and STEP_HEADERS.fullmatch(plain_header(c))]
         found = [column for column in named if table.kind(column) == "number"]
     if not found and len(free) <= _FEW_COLUMNS:
-        found = [c for c in free if table.kind(c) == "number" and _packed(table, c)]
+        found = [c for c in free if table.kind(c) == "number" and _year_and_period(table, c)]
     if len(found) > 1:
         raise InputError(
             f"Several columns of {table.name} could give the time: {listed(found)}. Choose one "
@@ -71,8 +70,8 @@ def time_columns(table: Table, free: list[str]) -> list[str]:
     return found
 
 
-def unread_time(table: Table, free: list[str]) -> str | None:
-    """A column of text that seems to give the time, by its header or by its cells."""
+def unparsed_time_column(table: Table, free: list[str]) -> str | None:
+    """Find a column of text that seems to give the time, by its header or by its cells."""
     headers = pl.Series(free, dtype=pl.String)
     if 2 * spelt_as(headers, WRITTEN + PACKED + YEARS).sum() > len(free):
         return None  # The headers give it.
@@ -90,7 +89,7 @@ def unread_time(table: Table, free: list[str]) -> str | None:
     return None
 
 
-def refuse_time(table: Table, column: str) -> InputError:
+def unparsed_time_error(table: Table, column: str) -> InputError:
     row = int((table.coded(column).codes >= 0).argmax())
     return InputError(
         f"Column {column!r} of {table.name} seems to give the time, but "
@@ -101,7 +100,7 @@ def refuse_time(table: Table, column: str) -> InputError:
 
 
 def refuse_countdown(table: Table, free: list[str], keys: list[str]) -> None:
-    """Whole numbers that fall evenly from row to row, in a table without a time, may be one."""
+    """Refuse a column that counts down evenly: it may be the time, newest first."""
     for column in (c for c in free if table.kind(c) == "number"):
         numbers = table.numbers(column)
         rows = pl.DataFrame([table.coded(key).codes for key in keys] or [np.zeros(table.height)])
@@ -118,12 +117,12 @@ def refuse_countdown(table: Table, free: list[str], keys: list[str]) -> None:
 
 
 def read_times(table: Table, columns: list[str], local: bool | None = None) -> Moments:
-    """Dates or step numbers, with NaT or NaN where a row has none."""
+    """Read dates or step numbers, with NaT or NaN where a row has none."""
     dates = [c for c in columns if table.kind(c) == "time" and not _is_time_of_day(table, c)]
     if len(columns) == 1:
         if table.kind(columns[0]) != "number":
             return table.times(columns[0], local=local)
-        packed = _packed(table, columns[0])
+        packed = _year_and_period(table, columns[0])
         return _days(packed) if packed else table.numbers(columns[0])
     fields = {"hour" if _is_time_of_day(table, c) else _field(c): c for c in columns}
     if "year" in fields and None not in fields and len(fields) == len(columns):
@@ -152,7 +151,7 @@ def _field(column: str) -> str | None:
 
 
 def _date_fields(table: Table, free: list[str]) -> list[str]:
-    """Columns such as year and month, where together they spell a date."""
+    """Find columns, such as year and month, that together spell a date."""
     found = {_field(column): column for column in free if table.kind(column) != "empty"}
     if "year" not in found or table.kind(found["year"]) != "number":
         return []
@@ -179,11 +178,11 @@ def _is_time_of_day(table: Table, column: str) -> bool:
 
 def month_number(text: str) -> float:
     name = MONTH_WORDS.get(text.lower().removesuffix("."))
-    return MONTHS.index(name.lower()) + 1 if name else np.nan
+    return MONTHS.index(name) + 1 if name else np.nan
 
 
 def _numbers(table: Table, column: str, field: str) -> Floats:
-    """A field as numbers, from those or from such as Jan, Q1, W05 and 14:30."""
+    """Read a date field as numbers, also from text such as Jan, Q1, W05 and 14:30."""
     if table.kind(column) == "number":
         return table.numbers(column)
 
@@ -200,8 +199,8 @@ def _numbers(table: Table, column: str, field: str) -> Floats:
     return np.array([*map(number, names), np.nan])[codes]
 
 
-def _packed(table: Table, column: str) -> dict[str, Floats]:
-    """The fields of numbers such as 202352, 202401 or 20234, 20241, if that is what they are."""
+def _year_and_period(table: Table, column: str) -> dict[str, Floats]:
+    """Split numbers such as 202352 or 20234 into year and period. Empty if they do not fit."""
     numbers = table.numbers(column)
     base = 100 if np.nanmin(numbers, initial=np.inf) > 1e5 else 10
     if not 1900 * base < np.nanmin(numbers, initial=np.inf) < 2100 * base:

@@ -62,7 +62,7 @@ def read_covariates(table: Table, names: Sequence[str], layout: SeriesLayout) ->
 
 
 def _truth_values(table: Table, column: str) -> NDArray[Any] | None:
-    """True and false as 1 and 0, however the file's format spells them."""
+    """Read true and false as 1 and 0. None if the column holds anything else."""
     labels, codes = table.coded(column)
     words = labels.str.to_lowercase()
     if not words.is_in(["true", "false"]).all():
@@ -71,7 +71,7 @@ def _truth_values(table: Table, column: str) -> NDArray[Any] | None:
 
 
 def as_records(columns: Mapping[str, NDArray[Any]]) -> Records:
-    """A copy, through which no other column can be reached."""
+    """Copy the columns into a structured array, so that it is no view of other data."""
     first = next(iter(columns.values()))
     records = np.empty(first.shape, [(name, each.dtype) for name, each in columns.items()])
     for name, each in columns.items():
@@ -99,7 +99,7 @@ def records_of(frame: pl.DataFrame, names: Sequence[str], prefix: str = "") -> R
 
 
 def carried(column: NDArray[Any]) -> NDArray[Any]:
-    """Along the last axis, a missing number takes the last one before it, or else the first.
+    """Fill missing numbers forward along the last axis, and leading ones backward.
 
     >>> carried(np.array([np.nan, 1, np.nan, 3])).tolist()
     [1.0, 1.0, 1.0, 3.0]
@@ -113,6 +113,6 @@ def carried(column: NDArray[Any]) -> NDArray[Any]:
 
 
 def common_categories(column: NDArray[Any], most: int) -> list[str]:
-    """The categories that get an indicator: the most frequent ones but the very first."""
+    """Choose the categories to one-hot encode: the most frequent, less the top one."""
     names, counts = np.unique(column, return_counts=True)
     return [str(name) for name in names[np.argsort(-counts, kind="stable")[1 : most + 1]]]

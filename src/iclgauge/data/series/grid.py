@@ -9,14 +9,13 @@ import numpy as np
 
 from iclgauge.arrays import Flags, Floats, Ints, Names
 from iclgauge.core.table import Groups
-from iclgauge.data.series.calendar import WEEKDAYS, Calendar, Moments
+from iclgauge.data.series.calendar import MONTHS, WEEKDAYS, Calendar, Moments
 from iclgauge.data.series.covariates import Records, blank_records
 from iclgauge.data.series.limits import check_grid
 from iclgauge.data.series.panel import Panel
 from iclgauge.data.series.period import infer_period
 
 _PERIOD_SERIES, _PERIOD_LENGTH = 400, 4000
-_MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,7 +32,7 @@ class Grid:
     rows: Ints
     """The panel's row at each position or, in a gap, the last one before it."""
     ranges: Floats
-    """The panel's, by its rows."""
+    """`Panel.ranges`, indexed by the panel's rows."""
     calendar: Calendar
     covariates: Records | None = None
     """[position]."""
@@ -81,18 +80,18 @@ class Grid:
         return np.searchsorted(self.bounds, positions, side="right") - 1
 
     def constants(self, ends: Ints) -> Floats:
-        """[end, variable]: the one value of a history that has never moved, and otherwise NaN."""
+        """Return [end, variable] the value of each constant history, and NaN for the rest."""
         first = self.values[self.bounds[self.series_at(ends - 1)]]
         return np.where(self.ranges[self.rows[ends - 1]] > 0, np.nan, first)
 
     def ids(self, variables: Sequence[str]) -> Names:
-        """[series, variable] names for a table that has one column of values."""
+        """Return [series, variable] names for a table that has one column of values."""
         if len(variables) == 1:
             return self.names[:, None]
         return np.strings.add(self.names[:, None], [f"/{name}" for name in variables])
 
     def naive_errors(self, ends: Ints, period: int | None, until: Ints | None = None) -> Floats:
-        """[end, variable]: MASE's scale, the mean absolute change over one period before `ends`.
+        """Return MASE's [end, variable] scale: the mean absolute seasonal change before `ends`.
 
         A history that shows no such change gives its change over one step. A constant one gives
         that of the whole series, or of its values before the positions `until`. A series that
@@ -114,7 +113,7 @@ class Grid:
         return scales
 
     def find_period(self, stops: Ints) -> int | None:
-        """The seasonal period that the positions before each series' entry of `stops` show."""
+        """Infer the seasonal period from the values before each series' entry of `stops`."""
         starts = self.bounds[:-1]
         longest = np.argsort(starts - stops, kind="stable")[: 10 * _PERIOD_SERIES]
         sample = longest[:: -(-len(longest) // _PERIOD_SERIES)]
@@ -124,7 +123,7 @@ class Grid:
 
 
 def seasons(times: Moments, calendar: Calendar) -> Groups | None:
-    """The hour, weekday or month of each time, whichever cycle the steps make; None if none."""
+    """Group times by hour, weekday or month, to suit the calendar. None if it has no season."""
     if times.dtype.kind != "M" or not calendar.season:
         return None
     cycle = np.ptp(calendar.following(times[:1], calendar.season + 1)) / np.timedelta64(1, "D")
@@ -134,12 +133,12 @@ def seasons(times: Moments, calendar: Calendar) -> Groups | None:
     elif cycle < 28:
         names, codes = WEEKDAYS, (times.astype("datetime64[D]").astype(np.int64) + 3) % 7
     else:
-        names, codes = _MONTHS.split(), times.astype("datetime64[M]").astype(np.int64) % 12
+        names, codes = MONTHS, times.astype("datetime64[M]").astype(np.int64) % 12
     return Groups(np.array(names), codes).take(slice(None))
 
 
 def _mean_changes(values: Floats, lag: int, lengths: Ints) -> Floats:
-    """[length, variable] over so many of the first values; 0 where they hold no pair."""
+    """Average the absolute changes at `lag` in each prefix of `lengths`; 0 if it has none."""
     changes = np.zeros((len(values) + 1, values.shape[1]))
     changes[lag + 1 :] = np.abs(values[lag:] - values[:-lag])
     paired = ~np.isnan(changes)

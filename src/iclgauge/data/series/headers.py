@@ -24,7 +24,7 @@ _ONE_STEP_A_ROW = "a table with one time step a row and a column of dates"
 
 
 def header_times(table: Table, columns: Sequence[str], settings: LayoutSettings) -> Moments | None:
-    """The dates or years that head the columns of a table with one series a row, if any."""
+    """Parse the dates or years that head the columns of a table with one series a row."""
     if not table.has_header:
         return None
     if all(re.fullmatch("(1[6-9]|2[01])[0-9]{2}", column) for column in columns):
@@ -38,7 +38,7 @@ def header_times(table: Table, columns: Sequence[str], settings: LayoutSettings)
 
 
 def step_columns(columns: list[str]) -> list[str]:
-    """Where most headers are dates or numbered, the others, such as a price or a total, are not."""
+    """Keep the dated or numbered headers if most are so, dropping such as price or total."""
     headers = pl.Series(columns)
     for is_step in (spelt_as(headers, WRITTEN + PACKED + YEARS), headers.str.contains("[0-9]")):
         if 4 * is_step.sum() >= 3 * len(columns):
@@ -47,7 +47,7 @@ def step_columns(columns: list[str]) -> list[str]:
 
 
 def parts_of_rows(table: Table, clock: str, free: list[str]) -> tuple[str | None, list[str]]:
-    """The shape and the columns of a table with a year or a day in each row, if it is one."""
+    """Detect a table with a year or a day in each row, and return its shape and columns."""
     years, dated = _holds_years(table, clock), table.kind(clock) == "time"
     numbered = {c: int(m[1]) for c in free if (m := _NUMBERED.fullmatch(plain_header(c)))}
     numbers = sorted(numbered.values()) if table.has_header else []
@@ -75,7 +75,7 @@ def parts_of_rows(table: Table, clock: str, free: list[str]) -> tuple[str | None
 
 
 def times_in_rows(shape: str, starts: Moments, columns: list[str], places: Ints) -> Moments:
-    """The time of each value, from its row's year or date and its place among the columns."""
+    """Return each value's time, from its row's year or date and its place among the columns."""
     if shape == "day-rows":
         return np.asarray(starts.astype("M8[D]") + _times_of_day(columns)[places])
     years = starts - 1970 if starts.dtype.kind == "f" else starts.astype("M8[Y]")
@@ -100,7 +100,7 @@ def _holds_years(table: Table, column: str) -> bool:
 
 
 def _month_columns(table: Table) -> list[str]:
-    """The headers January to December, or Q1 to Q4, of a table that has a year in each row."""
+    """Find the headers January to December, or Q1 to Q4, in calendar order."""
     months = [[c for c in table.columns if month_number(c) == number] for number in range(1, 13)]
     if not any(months):
         months = [[c for c in table.columns if re.fullmatch(f"(?i)q(tr)? ?{n}", c)] for n in "1234"]

@@ -27,7 +27,7 @@ class Histories(NumericEpisodes):
 def cut(
     values: Floats, start: Ints, end: Ints, context: int, horizon: int, scale: Floats
 ) -> tuple[Floats, Floats]:
-    """The scaled windows of [position, variable] values around each `end`, and their centres.
+    """Cut a scaled window of [position, variable] values at each `end`. Return centres too.
 
     A prompt that falls wholly within a gap gets the last value before it.
 

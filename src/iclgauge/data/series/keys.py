@@ -23,7 +23,7 @@ _CODE_HEADERS = re.compile(
     r"|department|product|category|customer|client|account|meter|machine|device|zip|postcode)"
     r"(_?(nbr|no|number|code))?"
 )
-"""Above whole numbers, these name series only where the rows call for a key."""
+"""Columns of whole numbers with these headers name series only where a key is needed."""
 _ANY_ID = re.compile(r"(?!(unique|series|item|store|shop|sku|station|sensor)_id$).*_(id|series)")
 _CALENDAR_LABEL = re.compile(r"(.*_)?(year|yr|quarter|qtr|month|week|wk|day|season)(_name)?")
 ONE_SERIES = "none"
@@ -48,7 +48,7 @@ def key_candidates(table: Table, free: Sequence[str]) -> list[str]:
 
 
 def key_columns(table: Table, free: Sequence[str], clock: Sequence[str]) -> list[str]:
-    """The fewest columns that explain why times repeat, or else one that plainly names a series."""
+    """Find the fewest columns that explain why times repeat, or one that clearly names series."""
     named = [column for column in free if SERIES_HEADERS.fullmatch(plain_header(column))]
     codes = [c for c in free if _CODE_HEADERS.fullmatch(plain_header(c)) and _is_code(table, c)]
     if not clock:
@@ -95,7 +95,7 @@ def key_columns(table: Table, free: Sequence[str], clock: Sequence[str]) -> list
 
 
 def is_remark(table: Table, column: str) -> bool:
-    """True for a column that says the same of every row, such as kg, and names nothing."""
+    """True for a column that has one value, such as kg, and is not headed like a key."""
     named = SERIES_HEADERS.fullmatch(header := plain_header(column)) and header != "unit"
     return not named and distinct(table, [column]) == 1 < table.height
 
@@ -107,7 +107,7 @@ def _is_code(table: Table, column: str) -> bool:
 
 
 def _refuse_pattern(table: Table, free: Sequence[str]) -> list[str]:
-    """Without times, whole numbers that come in long blocks, or take turns, may name series."""
+    """Refuse whole numbers that repeat in long blocks or in a cycle: they may name series."""
     numeric = [column for column in free if table.kind(column) == "number"]
     for column in numeric if 1 < len(numeric) <= _SEVERAL_VALUES else ():
         if _CALENDAR_LABEL.fullmatch(plain_header(column)) or not _is_code(table, column):
@@ -132,10 +132,10 @@ def check_keys(
     clock: list[str],
     times: Callable[[], Moments],
 ) -> None:
-    """Where times do not repeat, they cannot show whether a further column names series."""
+    """Refuse a column that could name series which never overlap in time."""
     vague = len(keys) == 1 and _ANY_ID.fullmatch(plain_header(keys[0]))
     if vague and distinct(table, keys) > 1 and not count_repeated(table, clock):
-        raise _doubtful_key(table, keys[0], [])
+        raise _unclear_key_error(table, keys[0], [])
     others = [c for c in free if c not in keys and not _CALENDAR_LABEL.fullmatch(plain_header(c))]
     others = [
         column
@@ -144,7 +144,7 @@ def check_keys(
     ]
     if not others or count_repeated(table, [*clock, *keys]):
         return  # A repeat is reported with its lines.
-    series = _combined(table, keys)
+    series = _joint_codes(table, keys)
     order = np.lexsort((times(), series))
     begins = np.diff(series[order]) != 0
     for column in others:
@@ -154,10 +154,10 @@ def check_keys(
         # A flag or an event comes back, is mostly blank, or lasts a short time.
         lasting = codes.min() >= 0 and lengths.min() >= _SHORTEST_STRETCH
         if lasting and len(lengths) == distinct(table, [*keys, column]):
-            raise _doubtful_key(table, column, keys)
+            raise _unclear_key_error(table, column, keys)
 
 
-def _doubtful_key(table: Table, column: str, keys: list[str]) -> InputError:
+def _unclear_key_error(table: Table, column: str, keys: list[str]) -> InputError:
     return InputError(
         f"In {table.name}, {column!r} (such as {table.coded(column).names[0]!r}) could name series "
         "that never overlap in time, or mark parts of one series. Give --series "
@@ -180,7 +180,7 @@ def _untimed_keys(table: Table, free: Sequence[str], named: list[str]) -> list[s
         if one_a_row or column in named:
             keys.append(column)
         # Rows that follow one another share a key, which they would not for a flag or a remark.
-        elif size == 1 + np.count_nonzero(np.diff(_combined(table, [*keys, column]))):
+        elif size == 1 + np.count_nonzero(np.diff(_joint_codes(table, [*keys, column]))):
             raise InputError(
                 f"{table.name} has no times, so {column!r} (such as "
                 f"{table.coded(column).names[0]!r}) could mark further series or stretches of one. "
@@ -190,13 +190,13 @@ def _untimed_keys(table: Table, free: Sequence[str], named: list[str]) -> list[s
 
 
 def named_series(table: Table, columns: Sequence[str]) -> tuple[Keys, Ints]:
-    """Each series' keys, and each row's place among them: -1 where a key is blank."""
+    """Return each series' keys, and each row's series number: -1 where a key is blank."""
     coded = [table.coded(column) for column in columns]
     if len(columns) == 1:
         return {name: {columns[0]: name} for name in coded[0].names}, coded[0].codes
     whole = np.flatnonzero(np.all([each.codes >= 0 for each in coded], axis=0))
     _, first, places = np.unique(
-        _combined(table, columns)[whole], return_index=True, return_inverse=True
+        _joint_codes(table, columns)[whole], return_index=True, return_inverse=True
     )
     codes = np.full(table.height, -1)
     codes[whole] = places
@@ -210,23 +210,23 @@ def named_series(table: Table, columns: Sequence[str]) -> tuple[Keys, Ints]:
 
 
 def count_repeated(table: Table, columns: Sequence[str]) -> int:
-    """How many rows equal an earlier one in all of these columns."""
-    return count_repeats(_combined(table, columns))
+    """Count the rows that equal an earlier one in all of these columns."""
+    return count_repeats(_joint_codes(table, columns))
 
 
 def distinct(table: Table, columns: Sequence[str]) -> int:
-    """How many values the columns have together; a blank is one."""
+    """Count the distinct combinations of values in the columns. A blank is a value."""
     if len(columns) > 1:
         return table.height - count_repeated(table, columns)
     names, codes = table.coded(columns[0])
     return len(names) + int(codes.min() < 0)
 
 
-def _combined(table: Table, columns: Sequence[str]) -> Ints:
+def _joint_codes(table: Table, columns: Sequence[str]) -> Ints:
     keys = np.zeros(table.height, dtype=np.int64)
     for column in columns:
         names, codes = table.coded(column)
-        if keys.max() > table.height:  # Numbering afresh keeps the product within 64 bits.
+        if keys.max() > table.height:  # Renumbering keeps the product within 64 bits.
             keys = np.unique(keys, return_inverse=True)[1]
         keys *= len(names) + 1
         keys += codes + 1  # A blank is -1.

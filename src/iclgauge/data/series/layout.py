@@ -6,9 +6,9 @@ from iclgauge.data.series.clock import (
     ROW_ORDER,
     read_times,
     refuse_countdown,
-    refuse_time,
     time_columns,
-    unread_time,
+    unparsed_time_column,
+    unparsed_time_error,
 )
 from iclgauge.data.series.covariates import is_categorical
 from iclgauge.data.series.headers import parts_of_rows, step_columns
@@ -20,7 +20,7 @@ from iclgauge.data.series.keys import (
     key_columns,
     plain_header,
 )
-from iclgauge.data.series.values import check_complete, measurements, plain_targets, unread_target
+from iclgauge.data.series.values import check_complete, clear_targets, measurements, unparsed_target
 from iclgauge.data.tables import Table
 from iclgauge.data.tables.cells import listed
 from iclgauge.errors import InputError
@@ -34,15 +34,15 @@ _WORDS_IN_A_TEXT = 3
 def infer_layout(
     table: Table, settings: LayoutSettings, like: SeriesLayout | None, reserved: list[str | None]
 ) -> tuple[SeriesLayout, list[str]]:
-    """The layout, and notes on it. Options come first, then the columns of `like`, then inference.
+    """Return the layout and notes. Options come first, then `like`'s columns, then inference.
 
     The `reserved` columns select the target or group the errors, so they are not taken for values.
     """
     in_order = (settings.time or "").lower() == ROW_ORDER
     single = (settings.series or "").lower() == ONE_SERIES
-    keys = [] if single else _named(table, settings.series, "--series")
-    clock = [] if in_order else _named(table, settings.time, "--time")
-    values = _named(table, settings.values, "--values")
+    keys = [] if single else _find_columns(table, settings.series, "--series")
+    clock = [] if in_order else _find_columns(table, settings.time, "--time")
+    values = _find_columns(table, settings.values, "--values")
     covariates = _covariates(table, settings, like)
     shape: str | None = settings.layout
     if like is not None:
@@ -66,10 +66,10 @@ def infer_layout(
     free = [column for column in table.columns if column not in taken]
     if shape != "wide-rows" and not clock and not in_order:
         clock = time_columns(table, free)
-        if not clock and (column := unread_time(table, free)):
+        if not clock and (column := unparsed_time_column(table, free)):
             _refuse_texts(table)
-            raise refuse_time(table, column)
-    if in_order and (column := unread_time(table, free)):
+            raise unparsed_time_error(table, column)
+    if in_order and (column := unparsed_time_column(table, free)):
         free.remove(column)
     if inferred := shape != "wide-columns" and not keys and not single:
         others = [column for column in free if column not in clock]
@@ -82,7 +82,7 @@ def infer_layout(
     if len(clock) == 1 and not (shape or values or wide):
         shape, values = parts_of_rows(table, clock[0], free)
     if not values and shape in (None, "long") and (like is None or like.values):
-        values = unread_target(table, free)
+        values = unparsed_target(table, free)
     numeric = values or [column for column in free if table.kind(column) in ("number", "empty")]
     if not any(table.kind(column) != "empty" for column in numeric):
         _refuse_texts(table)
@@ -90,7 +90,7 @@ def infer_layout(
             f"{table.name} has no column of numbers to forecast among {listed(table.columns)}. "
             "Name the columns with --series, --time and --values."
         )
-    if shape is None and not (clock or in_order or values) and _in_rows(table, keys, numeric):
+    if shape is None and not (clock or in_order or values) and _is_wide_rows(table, keys, numeric):
         shape = "wide-rows"
     # A layout with no values leaves the choice among the variables to the caller.
     choosing = like is None or bool(like.values) or like.shape != "long"
@@ -98,7 +98,7 @@ def infer_layout(
     measured = measurements(table, numeric, sparse=True) if plain or shape is None else []
     remark = inferred and len(keys) == 1 and is_remark(table, keys[0])
     keyed = shape == "long" or bool(keys and not remark)
-    targets = plain_targets(table, measured, keyed) if plain else []
+    targets = clear_targets(table, measured, keyed) if plain else []
     if shape is None:
         several = wide or len(targets or measured) > 1
         if several and remark and not values:
@@ -132,11 +132,11 @@ def infer_layout(
     )
     chosen = settings.values or (like and like.values == layout.values)
     unused = [] if chosen else [column for column in free if column not in layout.values]
-    return layout, _described(table, layout, unused)
+    return layout, _layout_notes(table, layout, unused)
 
 
 def columns_in(table: Table, names: str | None) -> list[str]:
-    """The columns that a layout's `series` or `time` lists, if the table has them all."""
+    """Return the columns that a layout's `series` or `time` lists, if the table has them all."""
     columns = [] if not names else [names] if names in table.columns else names.split(",")
     found = [column for name in columns if (column := table.matching(name))]
     return found if len(found) == len(columns) else []
@@ -154,7 +154,7 @@ def _refuse_texts(table: Table) -> None:
             )
 
 
-def _named(table: Table, given: str | None, option: str) -> list[str]:
+def _find_columns(table: Table, given: str | None, option: str) -> list[str]:
     if not given:
         return []
     names = [given] if given in table.columns else given.split(",")
@@ -166,20 +166,19 @@ def _covariates(
 ) -> dict[str, list[str]]:
     if like is not None or not isinstance(settings, DataSettings):
         return {role: getattr(like, role, []) for role in ("known", "past", "categorical")}
-    roles = {
-        role: _named(table, getattr(settings, role), f"--{role}") for role in ("known", "past")
-    }
+    given = {"known": settings.known, "past": settings.past}
+    roles = {role: _find_columns(table, names, f"--{role}") for role, names in given.items()}
     texts = [c for role, own in roles.items() for c in own if is_categorical(table, c, f"--{role}")]
     return roles | {"categorical": texts}
 
 
-def _in_rows(table: Table, keys: list[str], numeric: list[str]) -> bool:
+def _is_wide_rows(table: Table, keys: list[str], numeric: list[str]) -> bool:
     if keys:
         return len(numeric) > 2 and 2 * distinct(table, keys) > table.height
     return len(numeric) > table.height
 
 
-def _described(table: Table, layout: SeriesLayout, unused: list[str]) -> list[str]:
+def _layout_notes(table: Table, layout: SeriesLayout, unused: list[str]) -> list[str]:
     keys, clock = (listed(columns_in(table, each)) for each in (layout.series, layout.time))
     series = f"series named by {keys}" if layout.series else "one series"
     time = f"time from {clock}" if layout.time else "rows in time order"

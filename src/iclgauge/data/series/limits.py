@@ -1,4 +1,4 @@
-"""How long an episode may be, and how many values an audit's episodes may hold."""
+"""How long a window may be, and how many values an audit's windows may hold."""
 
 from iclgauge.errors import InputError
 
@@ -10,16 +10,16 @@ MAX_GRID = 2**26
 def check_length(context: int, horizon: int) -> None:
     if context + horizon > MAX_LENGTH:
         raise InputError(
-            f"An episode would have {context + horizon:,} steps; the limit for context and "
+            f"A window would have {context + horizon:,} steps; the limit for context and "
             f"horizon together is {MAX_LENGTH:,}. Lower --context or --horizon, or resample the "
             "series to a longer step."
         )
 
 
-def check_values(episodes: int, length: int, variables: int) -> None:
-    if episodes * length * variables > MAX_VALUES:
+def check_values(windows: int, length: int, variables: int) -> None:
+    if windows * length * variables > MAX_VALUES:
         raise InputError(
-            f"{episodes:,} episodes of {length:,} steps and {variables:,} variables pass the "
+            f"{windows:,} windows of {length:,} steps and {variables:,} variables pass the "
             f"limit of {MAX_VALUES:,} values. Lower --samples or --context, or choose fewer "
             "--values."
         )

@@ -87,15 +87,13 @@ def read_observations(
         read = replace(read, labels=labels)
         if where is not None and column is not None:
             names, codes = table.coded(column)
-            return _selecting(read, names, codes[rows], where[1])
+            return _select(read, names, codes[rows], where[1])
     if where is None:
         return read
-    return _selecting(read, pl.Series(read.names), read.series, where[1])
+    return _select(read, pl.Series(read.names), read.series, where[1])
 
 
-def _selecting(
-    read: Observations, names: pl.Series, codes: Ints, wanted: list[str]
-) -> Observations:
+def _select(read: Observations, names: pl.Series, codes: Ints, wanted: list[str]) -> Observations:
     """Select the observations whose name is wanted, whatever its letter case."""
     picked = plain_labels(names).is_in(plain_labels(pl.Series(wanted)).to_list())
     notes = read.notes
@@ -108,7 +106,7 @@ def _selecting(
 def _from_table(
     table: Table, settings: LayoutSettings, like: SeriesLayout | None, reserved: list[str | None]
 ) -> tuple[Observations, Ints]:
-    """The observations, and the table row of each."""
+    """Return the observations, and the table row of each."""
     layout, notes = infer_layout(table, settings, like, reserved)
     matrix = table.number_matrix(layout.values)
     columns, variables, others = layout.values, ["value"], [*layout.known, *layout.past]
@@ -167,7 +165,7 @@ def _from_table(
 
 
 def row_series(table: Table, layout: SeriesLayout, needed: Flags) -> tuple[Keys, Ints]:
-    """The series' keys by name, and each row's index among them: -1 for a row without one."""
+    """Return the series' keys by name, and each row's series number, or -1 if it has none."""
     if not (columns := columns_in(table, layout.series)):
         if layout.shape == "wide-rows":
             return {name: {} for name in _numbered(table.height)}, np.arange(table.height)
@@ -203,7 +201,7 @@ def _require(table: Table, columns: list[str], lacking: Flags, what: str, option
 
 
 def positions_in(series: Ints) -> Floats:
-    """Each row's place in its series, from 1."""
+    """Number the rows of each series from 1."""
     counts = pl.DataFrame({"series": series}).select(pl.int_range(pl.len()).over("series"))
     return np.asarray(counts.to_series().to_numpy() + 1.0)
 

@@ -10,14 +10,14 @@ MOST_SLOTS_A_ROW = 4
 
 
 def clock_of(times: Moments) -> tuple[Moments, Ints]:
-    """The distinct times in order, and the place of each of `times` among them."""
+    """Return the sorted distinct times, and the index of each of `times` among them."""
     plain = times.view(np.int64) if times.dtype.kind == "M" else times
     clock = pl.Series(plain).unique().sort().to_numpy()
     return clock.view(times.dtype), np.searchsorted(clock, plain)
 
 
 def by_series_and_time(series: Ints, ticks: Ints) -> Ints:
-    """The order of the rows by series, and within one by place on the clock.
+    """Return the order that sorts rows by series, then by the index of their time.
 
     >>> by_series_and_time(np.array([1, 0, 1, 0]), np.array([1, 1, 0, 0])).tolist()
     [3, 1, 2, 0]
@@ -35,7 +35,7 @@ def by_series_and_time(series: Ints, ticks: Ints) -> Ints:
 
 
 def count_repeats(keys: Ints) -> int:
-    """How many of the keys, which are not negative, equal an earlier one."""
+    """Count the keys, which must not be negative, that equal an earlier one."""
     if (count := int(keys.max(initial=0)) + 1) > MOST_SLOTS_A_ROW * len(keys):
         return int(np.count_nonzero(np.diff(np.sort(keys)) == 0))
     seen = np.zeros(count, dtype=bool)

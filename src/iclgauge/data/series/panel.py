@@ -52,7 +52,7 @@ class Panel:
     covariates: CovariateRows | None = None
 
     def without(self, dropped: Flags) -> "Panel":
-        """The panel less some of its series."""
+        """Drop the series that are marked."""
         numbers, rows, covariates = np.cumsum(~dropped) - 1, ~dropped[self.series], self.covariates
         if covariates is not None:
             own = CovariateRows._make(each[~dropped[covariates.series]] for each in covariates)
@@ -86,10 +86,10 @@ class Panel:
 def build_panel(
     files: Sequence[Observations], flags: Sequence[Flags], step: str | None = None
 ) -> Panel:
-    """Pool the files. `flags` marks some observations of each, and becomes `Panel.flagged`."""
+    """Pool the files. `flags` marks the target's observations in each, as `Panel.flagged`."""
     _check_alike(files)
     notes: list[str] = []
-    names, series, times = _pooled(files, notes)
+    names, series, times = _pool_series(files, notes)
     clock, ticks = clock_of(times)
     clock = without_clock_changes(clock)
     order = by_series_and_time(series, ticks)
@@ -128,8 +128,8 @@ def build_panel(
             f"from {before} to {after} at {place(row + 1)}. Resample the series to one regular "
             "step, or give a column of step numbers with --time."
         )
-    steps = _walked(counts, same, jumps, whole)
-    values = _joined([file.values for file in files])[order]
+    steps = _number_steps(counts, same, jumps, whole)
+    values = _concatenate([file.values for file in files])[order]
     flagged = np.concatenate(flags)[order]
     keep = np.asarray(~np.isnan(values).any(axis=1))
     if not dated:
@@ -138,7 +138,7 @@ def build_panel(
         steps = steps - 1 - last[series]
     covariates = None
     if records := [file.covariates for file in files if file.covariates is not None]:
-        covariates = CovariateRows(series, steps, times, _joined(records)[order], keep)
+        covariates = CovariateRows(series, steps, times, _concatenate(records)[order], keep)
     if not keep.all():
         if dated and len(cut := series[np.r_[~same, True] & ~keep]):
             notes.append(
@@ -190,14 +190,14 @@ def _labels(files: Sequence[Observations], column: str) -> Groups:
     return Groups(names, np.concatenate(codes))
 
 
-def _joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """The parts end to end, with no copy of one that stands alone."""
+def _concatenate(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Concatenate the parts, without a copy if only one has any rows."""
     filled = [part for part in parts if len(part)]
     return filled[0] if len(filled) == 1 else np.concatenate(parts)
 
 
-def _walked(counts: Floats, same: Flags, jumps: Ints, lengths: Floats) -> Ints:
-    """Each row's step: one more than the last, but after the rows that are `jumps`."""
+def _number_steps(counts: Floats, same: Flags, jumps: Ints, lengths: Floats) -> Ints:
+    """Number the rows' steps: each adds 1, or the gap's length after a row in `jumps`."""
     first = np.flatnonzero(np.r_[True, ~same])
     steps = np.ones(len(counts), dtype=np.int64)
     steps[jumps + 1] = lengths
@@ -235,7 +235,7 @@ def _check_alike(files: Sequence[Observations]) -> None:
 
 
 def check_variables(file: Observations, expected: list[str], owner: str) -> None:
-    """Variables must match in number and, where several have headers, in name."""
+    """Refuse variables that differ in number or, where several have headers, in name."""
     by_name = len(expected) > 1 and file.layout is not None and expected[0] != "variable 1"
     if len(file.variables) != len(expected) or (by_name and file.variables != expected):
         raise InputError(
@@ -245,7 +245,7 @@ def check_variables(file: Observations, expected: list[str], owner: str) -> None
 
 
 def check_header(file: Observations, run: SeriesLayout | None, given: LayoutSettings) -> None:
-    """No other column stands in unasked for the one that the run forecast."""
+    """Refuse a file that lacks the column that the run forecast, unless --values names one."""
     if not (run and file.layout and run.shape == "long" and len(run.values) == 1) or given.values:
         return
     wide = file.layout.shape == "wide-columns" and not given.layout
@@ -260,8 +260,8 @@ def check_header(file: Observations, run: SeriesLayout | None, given: LayoutSett
         )
 
 
-def _pooled(files: Sequence[Observations], notes: list[str]) -> tuple[Names, Ints, Moments]:
-    """Sorted names, and each observation's series and time. A name met again continues a series."""
+def _pool_series(files: Sequence[Observations], notes: list[str]) -> tuple[Names, Ints, Moments]:
+    """Return sorted names, and each row's series and time. Equal names continue a series."""
     index: dict[str, int] = {}
     series = np.empty(0, dtype=np.int64)
     times = files[0].times[:0]
@@ -287,7 +287,7 @@ def _pooled(files: Sequence[Observations], notes: list[str]) -> tuple[Names, Int
                     np.maximum.at(ends, series, times)
                     own_times = own_times + ends[known]
         codes = np.array([index.setdefault(name, len(index)) for name in names])
-        series, times = _joined([series, codes[file.series]]), _joined([times, own_times])
+        series, times = _concatenate([series, codes[file.series]]), _concatenate([times, own_times])
     ordered, ranks = np.unique(list(index), return_inverse=True)
     return ordered, ranks[series], times
 
@@ -295,7 +295,7 @@ def _pooled(files: Sequence[Observations], notes: list[str]) -> tuple[Names, Int
 def _overlaps(
     earlier: Sequence[Observations], series: Ints, times: Moments, file: Observations, known: Ints
 ) -> bool:
-    """Whether `file` has times that its namesakes have too. Refuses a copy, even revised."""
+    """True if `file` shares times with earlier series of the same name. Refuses a near copy."""
     ours = pl.DataFrame({"series": series, "time": times}).with_row_index("old")
     theirs = pl.DataFrame({"series": known, "time": file.times}).with_row_index("new")
     pairs = ours.unique(["series", "time"]).join(theirs, on=["series", "time"]).sort("new")

@@ -14,7 +14,7 @@ WEAK, MODERATE, STRONG, PLAIN = 0.1, 0.2, 0.3, 0.5
 
 
 def infer_period(stretches: Sequence[Floats], expected: int | None = None) -> int | None:
-    """The period of [time, variable] stretches with NaN in gaps, or None if no season shows.
+    """Infer the period of [time, variable] stretches with NaN in gaps. None if none shows.
 
     Changes over m steps of a random walk, or of noise about a trend, are uncorrelated beyond lag
     m, so a peak further out is a season. The calendar's `expected` period needs less evidence.
@@ -55,7 +55,7 @@ def infer_period(stretches: Sequence[Floats], expected: int | None = None) -> in
 
 
 def _fundamental(correlation: Floats, lags: list[int]) -> int | None:
-    """The shortest peak among `lags` that is nearly as high as the highest."""
+    """Return the shortest peak among `lags` that is nearly as high as the highest."""
     peaks = [
         lag
         for lag in lags
@@ -75,7 +75,7 @@ def _fundamental(correlation: Floats, lags: list[int]) -> int | None:
 def _autocorrelation(
     stretches: Sequence[Floats], span: int, expected: int
 ) -> tuple[Floats, Floats]:
-    """Correlation by lag of changes over `span` steps, and the number of pairs behind it."""
+    """Return the autocorrelation of changes over `span` steps, and the pairs at each lag."""
     products, pairs = np.zeros((2, LAGS))
     for stretch in stretches:
         count, known = len(stretch) - span, ~np.isnan(stretch[span:, 0] + stretch[:-span, 0])
@@ -100,6 +100,6 @@ def _autocorrelation(
 
 
 def _lagged_products(values: Floats) -> Floats:
-    """[lag]: the sum of products of [time, variable] values so far apart, for the mean variable."""
+    """Sum the products of [time, variable] values at each lag, averaged over variables."""
     power = np.abs(np.fft.rfft(values, 2 * len(values), axis=0)) ** 2
     return np.fft.irfft(power.mean(axis=1))

@@ -13,7 +13,7 @@ from iclgauge.errors import InputError
 from iclgauge.records.data import DataSummary
 from iclgauge.settings.data import LayoutSettings, ReadSettings
 
-_OF_ONE_FILE = {"separator", "encoding", "sheet", "header_line"}
+_FILE_OPTIONS = {"separator", "encoding", "sheet", "header_line"}
 
 
 def read_as_run(
@@ -24,10 +24,10 @@ def read_as_run(
     *,
     future: bool = False,
 ) -> Table:
-    """The options that are `given` come first, then those that the run was `asked` for.
+    """Read a table with the `given` options, and the run's (`asked`) for the rest.
 
-    A file that was saved another way is read without the run's separator, header line and the
-    like: that is a file in which they do not find the run's columns.
+    The run's separator, encoding, sheet and header line are dropped if they do not find the run's
+    columns, since the file was then saved another way.
     """
     fields = set(ReadSettings.model_fields)
     own = given.model_dump(include=fields, exclude_none=True)
@@ -37,16 +37,18 @@ def read_as_run(
         usual.setdefault("date_order", order[1])
     as_run = usual | own
     # The options that the user gives describe the file of series, which `future` need not match.
-    anew = {k: v for k, v in as_run.items() if k not in _OF_ONE_FILE or (k in own and not future)}
+    anew = {k: v for k, v in as_run.items() if k not in _FILE_OPTIONS or (k in own and not future)}
     if anew != as_run:
         with suppress(InputError):
             table = read_table(source, ReadSettings.checked(as_run))
-            if all(columns_in(table, names) for names in _wanted(given, run, future) if names):
+            if all(
+                columns_in(table, names) for names in _needed_columns(given, run, future) if names
+            ):
                 return table
     return read_table(source, ReadSettings.checked(anew))
 
 
-def _wanted(given: LayoutSettings, run: DataSummary, future: bool) -> list[str | None]:
+def _needed_columns(given: LayoutSettings, run: DataSummary, future: bool) -> list[str | None]:
     if (layout := run.layout) is None:
         return []
     values = layout.known if future else [given.values] if given.values else layout.values

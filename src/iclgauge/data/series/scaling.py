@@ -14,7 +14,7 @@ _VALUES_AT_ONCE = 2**20
 
 
 def centre_and_scale(contexts: Floats, ranges: Floats) -> tuple[Floats, Floats]:
-    """The mean and the floored standard deviation of [episode, position, variable] contexts.
+    """Return the mean and floored standard deviation of [episode, position, variable] contexts.
 
     `ranges` is the distance from the lowest to the highest value that each series has had so far.
     A context whose values mostly repeat says little about the size of the next move, so the floor
@@ -32,7 +32,7 @@ def centre_and_scale(contexts: Floats, ranges: Floats) -> tuple[Floats, Floats]:
 
 
 def scaled(windows: Floats, context: int, ranges: Floats) -> tuple[Floats, Floats, Floats]:
-    """[episode, position, variable] windows in units of their contexts, the centres and scales."""
+    """Standardise [episode, position, variable] windows. Return centres and scales too."""
     centre, scale = centre_and_scale(windows[:, :context], ranges)
     with np.errstate(over="ignore"):
         values = (windows - centre[:, None]) / scale[:, None]
@@ -42,7 +42,7 @@ def scaled(windows: Floats, context: int, ranges: Floats) -> tuple[Floats, Float
 def scaled_episodes(
     panel: Panel, rows: Ints, context: int, horizon: int, *, unit: Names, label: Names
 ) -> NumericEpisodes:
-    """The episodes whose contexts end just before `rows`."""
+    """Cut the episodes whose contexts end just before `rows`."""
     dim, offsets = panel.values.shape[1], np.arange(-context, horizon)
     values = np.empty((len(rows), len(offsets), dim), dtype=np.float32)
     centre, scale = np.empty((2, len(rows), dim))

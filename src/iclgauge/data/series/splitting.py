@@ -30,7 +30,6 @@ from iclgauge.records.data import DataSummary, SplitSize
 from iclgauge.settings.base import flag
 from iclgauge.settings.data import DataSettings
 
-USUAL_BUDGET = (12, 1200)
 ASSUMPTION = "The series are independent draws from those that the model will be used on."
 _SPARES = 2000
 _HELD_SHARE = 0.15
@@ -51,7 +50,7 @@ class SeriesData:
     settings: DataSettings
     samples: int
     context: int | None
-    """Of the windows, if it is settled already."""
+    """The windows' context, or None to derive it from the data."""
 
     @cached_property
     def validation_start(self) -> Ints:
@@ -62,7 +61,7 @@ class SeriesData:
 
     @cached_property
     def window(self) -> Window:
-        """A default context shrinks until it leaves a fair share of the training windows."""
+        """The context and horizon. A default context shrinks to leave enough training windows."""
         horizon, period = self.backtest.horizon, self.backtest.period
         usual = max(2 * horizon, (4 if period <= 64 else 2) * period) if period else 4 * horizon
         if self.context:
@@ -80,11 +79,11 @@ class SeriesData:
     def picks(self) -> dict[str, Picks]:
         """The windows of each part. A part that has no room is empty."""
         spans, period = self._spans(self.window), self.backtest.period
-        train = self._in_units(spans.pop("train"), apart=False)
+        train = self._assign_units(spans.pop("train"), apart=False)
         drawn = draw_training(train, self.samples, _SPARES, self.settings.split_seed)
         picks = dict(zip(("train", "spare"), drawn, strict=True))
         for part, own in spans.items():
-            own = self._in_units(own, apart=True)
+            own = self._assign_units(own, apart=True)
             picks[part] = spread_evenly(own, period, by_series=bool((own.unit >= 0).all()))
         return picks
 
@@ -103,7 +102,7 @@ class SeriesData:
     def split_into(
         self, cut: Callable[[str, Ints, Names], NumericEpisodes]
     ) -> Splits[NumericEpisodes]:
-        """`cut` gets a part's name, its windows' first outputs as panel rows, and their units."""
+        """Build the splits with `cut(part, panel rows of the first outputs, units)`."""
         window = self.window
         parts = {k: cut(k, own.rows, self._units(k, own)) for k, own in self.picks.items()}
         # Without a target, or with a short one, the source's held-out windows serve both ends.
@@ -138,7 +137,7 @@ class SeriesData:
             f"--cutoffs {cutoffs}."
         )
         notes = [note for file in files for note in file.notes]
-        notes += [*plan.panel.notes, design, *plan.notes, *self._copies()]
+        notes += [*plan.panel.notes, design, *plan.notes, *self._duplicate_notes()]
         sizes = {
             part: SplitSize(units=len(np.unique(chosen.units)), episodes=len(chosen.rows))
             for part, chosen in self.picks.items()
@@ -199,13 +198,13 @@ class SeriesData:
         return np.where(np.isin(plan.grid.names, held), start, plan.fit_stop), plan.fit_stop
 
     def _tail(self, first: Ints, share: float, stop: Ints | None = None) -> Ints:
-        """The start of the last `share` of each range, which is at least one horizon."""
+        """Return the start of the last `share` of each range, which is at least one horizon."""
         stop = self.backtest.fit_stop if stop is None else stop
         length = np.maximum(np.rint(share * (stop - first)).astype(int), self.backtest.horizon)
         return np.asarray(np.maximum(stop - length, np.minimum(first, stop)))
 
     def _between(self, runs: Runs, window: Window, start: Ints, stop: Ints) -> Spans:
-        """The windows whose outputs lie between two positions, which differ by series."""
+        """Find the windows whose outputs lie between two positions, which differ by series."""
         spans, grid = runs.spans(window), self.backtest.grid
         own = spans.series
         to_step = grid.steps[self._start[own]] - self._start[own]
@@ -227,8 +226,8 @@ class SeriesData:
         }
         return {part: self._between(runs, window, *ends) for part, (runs, *ends) in ranges.items()}
 
-    def _in_units(self, spans: Spans, *, apart: bool) -> Spans:
-        """Few series are cut into blocks of time, which have negative numbers.
+    def _assign_units(self, spans: Spans, *, apart: bool) -> Spans:
+        """Use blocks of time as the units if series are few. Blocks get negative numbers.
 
         If `apart`, windows are dropped so that a horizon separates the outputs of two blocks.
         """
@@ -246,7 +245,7 @@ class SeriesData:
         blocks = np.array([f"{part} block {-unit:03d}" for unit in chosen.units], dtype=np.str_)
         return np.where(chosen.units < 0, blocks, self.backtest.panel.names[chosen.units.clip(0)])
 
-    def _copies(self) -> list[str]:
+    def _duplicate_notes(self) -> list[str]:
         panel, alike = self.backtest.panel, dict[bytes, list[str]]()
         for k in np.flatnonzero(np.diff(panel.bounds)):
             values = panel.values[panel.bounds[k] : panel.bounds[k + 1]]
@@ -265,11 +264,11 @@ def read_series(
     settings: DataSettings,
     *,
     default_samples: int,
-    budget: tuple[int, int] = USUAL_BUDGET,
+    budget: tuple[int, int],
     by: Sequence[str] = (),
     context: int | None = None,
 ) -> SeriesData:
-    """Each input is a path, a data frame, an array or a list of arrays."""
+    """Read paths, data frames, arrays or lists of arrays, and plan their backtest."""
     for name in ("shots", "task_option", "target_samples"):
         if getattr(settings, name) != getattr(DataSettings(), name):
             raise InputError(f"{flag(name)} applies to built-in tasks, not to series. Remove it.")

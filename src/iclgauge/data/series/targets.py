@@ -22,7 +22,7 @@ def read_panel(
     settings: DataSettings,
     by: Sequence[str] = (),
 ) -> tuple[Panel, list[Observations], str | None]:
-    """The panel with the target's rows flagged, the inputs, and the target in words."""
+    """Return the panel with the target's rows flagged, the inputs, and the target in words."""
     ways = {
         "--target": bool(targets),
         "--target-where": settings.target_where is not None,

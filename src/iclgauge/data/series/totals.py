@@ -14,7 +14,7 @@ _OF_SPREAD, _OF_SIZE = 0.05, 0.01
 
 
 def find_totals(panel: Panel, keys: Keys) -> Flags:
-    """[series]: True for the sum of all others, or of all that differ from it in one key only."""
+    """Mark each series that sums all others, or all that differ from it in one key only."""
     totals = np.zeros(len(panel.names), dtype=bool)
     if len(panel.names) < 3:
         return totals
@@ -36,7 +36,7 @@ def find_totals(panel: Panel, keys: Keys) -> Flags:
 
 
 def _sums(panel: Panel, rows: Ints, groups: Ints, fewest: int) -> Ints:
-    """The series that add up their group in these rows, over at least `fewest` values."""
+    """Find the series that equal the sum of the rest of their group in these rows."""
     values, series = panel.values[rows, 0], panel.series[rows]
     columns = {"series": series, "group": groups[series], "step": panel.steps[rows]}
     frame = pl.DataFrame(columns | {"y": values / (np.abs(values).max() or 1.0)})

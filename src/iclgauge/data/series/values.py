@@ -20,12 +20,12 @@ _TARGET_HEADERS = (
     ),
     re.compile(r"values?"),
 )
-"""From the plainest to the least plain."""
+"""The clearest sign of a target comes first."""
 _COVARIATE_HEADERS = re.compile(
     r"(.*_)?(is|on|has)?(promo|promotion|discount|markdown|coupon|holiday|event|flag)s?(_.*)?"
 )
 _PRICE_HEADERS = re.compile(r"(.*_|unit|sell|list|avg)?prices?(_.*)?")
-_TAKINGS_HEADERS = re.compile(r"(.*_)?(revenue|turnover|sales|sold|orders|bookings)(_.*)?")
+_SALES_HEADERS = re.compile(r"(.*_)?(revenue|turnover|sales|sold|orders|bookings)(_.*)?")
 _FEATURE_HEADERS = re.compile(
     r"(x|f|var)_?[0-9]+|(feat|exog|cov|regressor|lag|temp|humid|rain|precip|wind|weather).*"
 )
@@ -34,8 +34,8 @@ _FEW_LABELS = 5
 _MOST_ROWS_LOST = 0.1
 
 
-def plain_targets(table: Table, columns: list[str], keyed: bool) -> list[str]:
-    """The columns that plainly are to be forecast while the others are not; empty if all are."""
+def clear_targets(table: Table, columns: list[str], keyed: bool) -> list[str]:
+    """Pick the columns that are clearly the ones to forecast. Empty if none stands out."""
     headers = {column: plain_header(column) for column in columns}
     if len(columns) < 2 or set(headers.values()) <= {"x", "y", "z"}:
         return []
@@ -52,7 +52,7 @@ def plain_targets(table: Table, columns: list[str], keyed: bool) -> list[str]:
         others = [column for column in columns if column in others + prices]
     others = _without_flags(table, others, keyed)
     if prices and (rest := [column for column in others if column not in prices]):
-        if not all(_TAKINGS_HEADERS.fullmatch(headers[column]) for column in rest):
+        if not all(_SALES_HEADERS.fullmatch(headers[column]) for column in rest):
             raise InputError(
                 f"In {table.name}, {prices[0]!r} could be forecast, or only help to forecast "
                 f"{listed(rest)}. Name the columns to forecast with --values"
@@ -75,7 +75,7 @@ def _without_flags(table: Table, columns: list[str], keyed: bool) -> list[str]:
 
 
 def _check_not_a_name(table: Table, target: str, others: list[str]) -> None:
-    """Target is also a shop, Y a ticker, Value a fund and Sales a department."""
+    """Refuse a header that may also name a series: Target is a shop, and Value a fund."""
     header = plain_header(target)
     if header not in ("y", "target", "value", "sales") or {"ds", "y"} <= set(table.columns):
         return
@@ -96,7 +96,7 @@ def _check_not_a_name(table: Table, target: str, others: list[str]) -> None:
 
 
 def check_complete(table: Table, key: str, columns: list[str]) -> None:
-    """Under a key with one value, the columns may be series, which need not share their rows."""
+    """Refuse columns with different blanks under a constant key: each may be a series."""
     if distinct(table, [key]) > 1:
         return
     blank = np.isnan(table.number_matrix(columns))
@@ -109,8 +109,8 @@ def check_complete(table: Table, key: str, columns: list[str]) -> None:
         )
 
 
-def unread_target(table: Table, free: list[str]) -> list[str]:
-    """A plain target that is blank or holds such as "12 kg", for which no other may stand in."""
+def unparsed_target(table: Table, free: list[str]) -> list[str]:
+    """Find a target column that is blank or holds such as "12 kg", so that no other is used."""
     named = [c for c in free if any(p.fullmatch(plain_header(c)) for p in _TARGET_HEADERS[:2])]
     if any(table.kind(column) == "number" for column in named):
         return []
@@ -123,24 +123,24 @@ def unread_target(table: Table, free: list[str]) -> list[str]:
 
 
 def measurements(table: Table, numeric: list[str], sparse: bool) -> list[str]:
-    """The columns that are not calendar fields, identifiers or, unless `sparse`, mostly empty."""
+    """Drop calendar fields, identifiers and, unless `sparse`, mostly empty columns."""
     kept = [column for column in numeric if table.kind(column) == "number"]
     fields = re.compile(rf"{_CALENDAR_HEADERS.pattern}|(.*_)?id")
-    named = [c for c in kept if fields.fullmatch(plain_header(c)) and not _is_code(table, c)]
+    named = [c for c in kept if fields.fullmatch(plain_header(c)) and not _is_name_code(table, c)]
     kept = [column for column in kept if column not in named] or kept
-    kept = [column for column in kept if not _numbers_rows(table, column)] or kept
+    kept = [column for column in kept if not _is_row_counter(table, column)] or kept
     if sparse or len(kept) == 1:
         return kept
     return [column for column in kept if np.isnan(table.numbers(column)).mean() <= 0.5] or kept
 
 
-def _is_code(table: Table, column: str) -> bool:
-    """True for such as HR and ID above fractions, which stand for Croatia and Idaho."""
+def _is_name_code(table: Table, column: str) -> bool:
+    """True if a header such as HR or ID is above fractions, and so means Croatia or Idaho."""
     short = plain_header(column) in ("hr", "id", "dow", "index")
     return short and bool((table.numbers(column) % 1 > 0).any())
 
 
-def _numbers_rows(table: Table, column: str) -> bool:
+def _is_row_counter(table: Table, column: str) -> bool:
     """True for a saved index that was given a name."""
     if not _COUNTER_HEADERS.fullmatch(plain_header(column)):
         return False

@@ -56,7 +56,7 @@ class Spans:
         return cut.take(cut.sizes > 0)
 
     def in_blocks(self, start: int, pitch: int, origins: int) -> Self:
-        """Blocks begin every `pitch` steps from `start`, each with this many origins."""
+        """Cut the spans into blocks of `origins` steps, one every `pitch` steps from `start`."""
         low, high = (self.first - start) // pitch, (self.last - start) // pitch
         index, offset = _ragged(high - low + 1)
         begins = start + pitch * (low[index] + offset)
@@ -89,14 +89,14 @@ class Runs:
 
 
 def coprime(at_least: int, period: int | None) -> int:
-    """A stride that visits every phase of the period."""
+    """Return the smallest stride from `at_least` up that visits every phase of the period."""
     while gcd(at_least, period or 1) > 1:
         at_least += 1
     return at_least
 
 
 def draw_training(spans: Spans, count: int, spares: int, seed: int) -> tuple[Picks, Picks]:
-    """Distinct windows spread evenly over series and shuffled, and further ones drawn alike."""
+    """Draw distinct windows evenly over series, shuffled, and spare ones drawn alike."""
     if not len(spans):
         return Picks(spans.first, spans.unit), Picks(spans.first, spans.unit)
     rng = np.random.default_rng([seed, 1])
@@ -123,7 +123,7 @@ def draw_training(spans: Spans, count: int, spares: int, seed: int) -> tuple[Pic
 
 
 def spread_evenly(spans: Spans, period: int | None, by_series: bool) -> Picks:
-    """Windows on one grid of times, at least one per unit, ordered by unit."""
+    """Pick windows on one grid of times, at least one per unit, ordered by unit."""
     if not len(spans):
         return Picks(spans.first, spans.unit)
     stride = coprime(-(-int(spans.sizes.sum()) // EVALUATION_EPISODES), period)
@@ -147,7 +147,7 @@ def spread_evenly(spans: Spans, period: int | None, by_series: bool) -> Picks:
 
 
 def _one_time_each(spans: Spans) -> tuple[Ints, Ints]:
-    """One origin for each unit, at scattered phases, and all the spans that contain it."""
+    """Pick one origin for each unit, at scattered phases, and the spans that contain it."""
     order = np.lexsort((-spans.sizes, spans.unit))
     _, widest, counts = np.unique(spans.unit[order], return_index=True, return_counts=True)
     chosen = spans.take(order[widest])
@@ -168,6 +168,6 @@ def _even_shares(available: Ints, total: int, rng: np.random.Generator) -> Ints:
 
 
 def _ragged(counts: Ints) -> tuple[Ints, Ints]:
-    """All pairs (k, j) with j below counts[k]."""
+    """List all pairs (k, j) with j below counts[k]."""
     index = np.repeat(np.arange(len(counts)), counts)
     return index, np.arange(len(index)) - (np.cumsum(counts) - counts)[index]

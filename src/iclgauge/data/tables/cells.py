@@ -43,17 +43,17 @@ def is_missing(cells: pl.Series) -> pl.Series:
 
 
 def folded(name: str) -> str:
-    """A name without its letter case and spacing."""
+    """Remove a name's letter case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", caseless(name))
 
 
 def plain_labels(labels: pl.Series) -> pl.Series:
-    """Labels without their letter case and repeated spaces."""
+    """Lower the labels' case and collapse their spaces."""
     return labels.str.to_lowercase().str.replace_all(r"\s+", " ")
 
 
 def lookalike_notes(names: pl.Series, column: str) -> list[str]:
-    """Identifiers may differ by case alone, so such distinct `names` are shown and not merged."""
+    """Warn of names that differ only in case or spacing. Identifiers may, so none is merged."""
     alike = names.filter(plain_labels(names).is_duplicated())
     if alike.is_empty():
         return []

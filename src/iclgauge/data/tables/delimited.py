@@ -48,7 +48,7 @@ def read_delimited(data: bytes, name: str, suffix: str, settings: ReadSettings) 
 
 
 def _unquoted(data: bytes, separator: str) -> Iterator[str | None]:
-    """Each record's cells joined by NUL, under the first way of quoting that fits the record.
+    """Yield each record's cells joined by NUL, under the first way of quoting that fits it.
 
     Tab-separated and plain text is often not quoted at all, so there a misfit raises csv.Error.
     """
@@ -80,7 +80,7 @@ def _unquoted(data: bytes, separator: str) -> Iterator[str | None]:
 
 
 def _separator(data: bytes, suffix: str, decimal: str | None) -> str:
-    """The mark that splits the first lines most evenly, or NO_SEPARATOR for a single column."""
+    """Find the mark that splits the first lines most evenly, or NO_SEPARATOR for one column."""
     sample = data[: 2**18].decode(errors="ignore").split("\n")[: -1 if len(data) > 2**18 else None]
     tabs = {line.count("\t") for line in sample if line}
     if len(tabs) == 1 and 0 not in tabs and not re.search("[,;]\t", sample[0]):

@@ -26,7 +26,7 @@ PERIODS |= {"h": "h", "H": "h", "min": "m", "T": "m", "s": "s", "S": "s"}
 
 
 def read_frame(source: Any) -> tuple[str, Cells]:
-    """The hash and the cells of a polars or pandas frame or series."""
+    """Return the hash and the cells of a polars or pandas frame or series."""
     library = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
     if library & {"pandas", "polars"} and hasattr(type(source), "to_frame"):
         source = source.to_frame()
@@ -58,7 +58,7 @@ def _from_pandas(column: Any) -> pl.Series | list[Any]:
 
 
 def read_folder(path: Path) -> tuple[str, Cells]:
-    """The hash and the cells of a Parquet data set. Folders such as shop=7 give columns."""
+    """Return the hash and cells of a Parquet data set. Folders such as shop=7 give columns."""
     parts = sorted(file.relative_to(path) for file in path.rglob("*.parquet") if file.is_file())
     if not (parts := [part for part in parts if not any(p[0] in "._" for p in part.parts)]):
         raise InputError(f"{path} is a folder without Parquet files. Give the path of a file.")
@@ -116,7 +116,7 @@ def _without_extension(column: pl.Series, name: str) -> pl.Series:
 
 
 def from_columns(header: Iterable[Any], columns: Iterable[pl.Series | Sequence[Any]]) -> Cells:
-    """Python values become text, and the numbers among them are kept beside it."""
+    """Turn Python values into text, and keep the numbers among them beside it."""
     texts, typed = {}, {}
     for key, values in ((str(n), values) for n, values in enumerate(columns)):
         if not isinstance(values, pl.Series):

@@ -107,7 +107,7 @@ def find_table(grid: Cells, name: str, settings: ReadSettings, widths: Ints | No
 
 
 def _profile(frame: pl.DataFrame, rows: Ints) -> tuple[Names, Flags, Flags]:
-    """The kind of each cell in the first rows, and which columns hold numbers and which dates."""
+    """Classify the cells of the first rows, and mark the columns of numbers and of dates."""
     corner = frame[rows[:SAMPLED_ROWS], :SAMPLED_COLUMNS]
     cells = pl.concat(corner.get_columns())
     tests = [is_missing(cells), looks_like_number(cells), spelt_as(cells, WRITTEN)]
@@ -119,7 +119,7 @@ def _profile(frame: pl.DataFrame, rows: Ints) -> tuple[Names, Flags, Flags]:
 
 
 def _find_header(frame: pl.DataFrame, rows: Ints) -> tuple[int, bool]:
-    """How many of the rows are titles, and whether the next is a header.
+    """Count the title rows, and say whether the next row is a header.
 
     The header is the best row of names that has no record above it.
     """
@@ -135,7 +135,7 @@ def _find_header(frame: pl.DataFrame, rows: Ints) -> tuple[int, bool]:
     above = range(record.argmax() + 1 if record.any() else 1)
     named = [row for row in above if misfit[row] and (full[row] or nearly[row])]
     if not (full & ~remark)[named].any():
-        named += [r for r in above if (full | nearly)[r] and _are_names(cells[r:], kinds[r])]
+        named += [r for r in above if (full | nearly)[r] and _is_header_row(cells[r:], kinds[r])]
 
     def merit(row: int) -> tuple[Any, ...]:
         words = {*cells[row][kinds[row] != "number"]} - {None}
@@ -149,20 +149,20 @@ def _find_header(frame: pl.DataFrame, rows: Ints) -> tuple[int, bool]:
     return int(((misfit & ~full) | (remark & misfit)).argmin()), False
 
 
-def _are_names(cells: Names, kinds: Names) -> bool:
+def _is_header_row(cells: Names, kinds: Names) -> bool:
     """True if the first row, which fits its columns as a record would, is a header even so."""
     words = {i: cells[0, i] for i in np.flatnonzero(kinds == "text")}
     fresh = [word for i, word in words.items() if word not in cells[1:, i]]
     if any(USUAL_NAME.fullmatch(folded(word)) for word in fresh):
         return True
     if np.isin(kinds, ("number", "time")).any():
-        steps = [_counts_steps(row) for row in cells[:2]]
+        steps = [_has_step_headers(row) for row in cells[:2]]
         return len(fresh) == len(words) and steps == [True, False]
     longest = 3 if len(kinds) == 1 else 6
     return len(words) == sum(len(w.split()) <= longest and w[-1] not in ".!" for w in fresh)
 
 
-def _counts_steps(row: Names) -> bool:
+def _has_step_headers(row: Names) -> bool:
     """True if the row ends with the labels of a wide table: 1, 2, 3, ... or years or dates."""
     cells = pl.Series(row.tolist(), dtype=pl.String).drop_nulls()
     cells = cells.filter(looks_like_number(cells).cum_max())
@@ -179,7 +179,7 @@ def _counts_steps(row: Names) -> bool:
 
 
 def _header(frame: pl.DataFrame, rows: Ints) -> tuple[list[str | None], int]:
-    """The names in the first row, and how many more rows hold only units or parts of names."""
+    """Return the header's names, and how many more rows hold only units or parts of names."""
     kinds, numeric, dated = _profile(frame, rows)
     names, more = list(frame.row(int(rows[0]))), 0
     for row, kind in zip(frame[rows[1:4]].rows(), kinds[1:-1], strict=False):
@@ -199,7 +199,7 @@ def _header(frame: pl.DataFrame, rows: Ints) -> tuple[list[str | None], int]:
 
 
 def _only_scores(frame: pl.DataFrame, rows: Ints) -> bool:
-    """True if no column says which row is which, so that a row of failures is blank throughout."""
+    """True if no column identifies rows, so that an empty row may be a failed prediction."""
     scores = frame[rows[:SAMPLED_ROWS]].select(pl.all().str.replace("(?i)^(?:true|false)$", "0"))
     kinds = _profile(scores, np.arange(scores.height))[0]
     worded = np.isin(kinds, ("text", "time")).sum(axis=0) > (kinds == "number").sum(axis=0)
@@ -226,7 +226,7 @@ def _is_total(frame: pl.DataFrame, rows: Ints, place: str) -> bool:
 
 
 def _footnotes(frame: pl.DataFrame, filled: Flags, rows: Ints, widths: Ints | None) -> Ints:
-    """Last rows of one cell each, from the first that cannot be a record with blank values."""
+    """Find the trailing rows of one cell that are remarks, not records with blank values."""
     lone = filled[rows[-20:], 0] & (filled[rows[-20:]].sum(axis=1) == 1)
     if not (count := int(lone[::-1].argmin())):
         return rows[:0]

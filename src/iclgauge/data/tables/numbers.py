@@ -19,19 +19,19 @@ PATTERNS = {
 }
 
 
-def _bare(cells: pl.Series) -> pl.Series:
-    """The cells without currency and per cent signs, and with any minus in front."""
+def _strip_symbols(cells: pl.Series) -> pl.Series:
+    """Strip currency and per cent signs, and move any minus to the front."""
     cells = cells.str.replace(r"[\u2212\u2013]", "-").str.replace(rf"\s*(?:{CURRENCY}|%$)\s*", "")
     return cells.str.replace(r"^\((.+)\)$|^(.*[0-9])-$", "-${1}${2}")
 
 
 def looks_like_number(cells: pl.Series) -> pl.Series:
-    return _bare(cells).str.contains("|".join(PATTERNS.values())).fill_null(False)
+    return _strip_symbols(cells).str.contains("|".join(PATTERNS.values())).fill_null(False)
 
 
 def parse_numbers(cells: pl.Series, mark: str) -> Floats:
-    """The values under this decimal mark, NaN where a cell does not fit it."""
-    bare = _bare(cells)
+    """Parse the cells with this decimal mark, giving NaN where a cell does not fit it."""
+    bare = _strip_symbols(cells)
     digits = bare.str.replace_all(rf"[^0-9eE+\-{mark}]", "").str.replace(",", ".", literal=True)
     values = digits.cast(pl.Float64, strict=False).to_numpy()
     scale = np.where(cells.str.contains(r"%\)?$").fill_null(False), 100, 1)
@@ -45,7 +45,7 @@ def to_numbers(
     cells: pl.Series,
     describe: Describe,
 ) -> tuple[Floats, list[str]]:
-    """The values of cells that are not missing, and notes on how they were read.
+    """Return the values of cells that are not missing, and notes on how they were read.
 
     The decimal mark is the one that fits more of the cells, or else of the numbers `elsewhere`.
     """

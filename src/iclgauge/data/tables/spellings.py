@@ -52,7 +52,7 @@ _NOT_A_DATE = r"^-|^\d+\.\d*$|^\d+[, ][\d, ]*$|^\pL+\.? ?\d{1,3}$"  # Jan 24 may
 
 
 def date_parts(cells: pl.Series) -> pl.DataFrame:
-    """Each cell's date as written and as words, and the parts of its time of day."""
+    """Split each cell into its date, that date's words, and the parts of its time of day."""
     text = cells.str.slice(0, 100).str.normalize("NFKC").str.to_lowercase()
     for pattern, replacement in _REWRITES.items():
         text = text.str.replace_all(pattern, replacement)
@@ -64,12 +64,13 @@ def date_parts(cells: pl.Series) -> pl.DataFrame:
     return text.str.extract_groups(_PARTS).struct.unnest().with_columns(words=words)
 
 
-def shape(form: str) -> str:
-    """A pattern for the words that the format takes. strptime alone would take 24 for a year."""
+def format_pattern(form: str) -> str:
+    """Return a regex for a strptime format, since strptime alone takes 24 for a year."""
     for field, pattern in _FIELDS.items():
         form = re.sub(field, pattern.replace(r"\d", "[0-9]"), form)
     return f"^{form}$"
 
 
 def spelt_as(cells: pl.Series, formats: list[str]) -> pl.Series:
-    return date_parts(cells)["words"].str.contains("|".join(map(shape, formats))).fill_null(False)
+    pattern = "|".join(map(format_pattern, formats))
+    return date_parts(cells)["words"].str.contains(pattern).fill_null(False)

@@ -72,12 +72,12 @@ class Table:
         self._coded: dict[str, Coded] = {}
 
     def place(self, row: int) -> str:
-        """Where the row with this 0-based index stands in the source."""
+        """Name the file and line of the row with this 0-based index, for a message."""
         lines = self._cells.lines
         return f"{self.name}, {self._cells.line_word} {row + 1 if lines is None else lines[row]}"
 
     def find(self, name_or_position: str, option: str) -> str:
-        """The column with this header, whatever its case and spacing, or 1-based position."""
+        """Find a column by its header, ignoring case and spacing, or by 1-based position."""
         wanted = name_or_position.strip()
         if wanted in self._data:
             return wanted
@@ -104,14 +104,14 @@ class Table:
         raise InputError(f"{option}: {self.name} has no column {wanted!r}. {known}")
 
     def matching(self, name: str) -> str | None:
-        """The one column with this header, whatever its case and spacing."""
+        """Find the one column with this header, ignoring case and spacing. None otherwise."""
         if name in self._data:
             return name
         matches = [column for column in self.columns if folded(column) == folded(name)]
         return matches[0] if len(matches) == 1 else None
 
     def kind(self, column: str) -> Kind:
-        """What most of the column's cells hold, judged from a sample."""
+        """Say what most of the column's cells hold, judged from a sample."""
         if column not in self._kinds:
             self._kinds[column] = _kind(self._data[column], column)
         return self._kinds[column]
@@ -129,19 +129,19 @@ class Table:
         return isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone is not None
 
     def stored_as(self, column: str) -> pl.DataType | None:
-        """The column's type in its source. None if that is left to a reader, as in a CSV file."""
+        """Return the column's type in its source, or None if it has none, as in a CSV file."""
         cells = self._data[column]
         typed = self._cells.typed.get(cells.name)
         untyped = self._cells.separator or (typed is not None and typed.count())
         return None if untyped else cells.dtype
 
     def text(self, column: str) -> pl.Series:
-        """The cells as written, trimmed, and null where blank. `NA` is text like any other."""
+        """Return the cells trimmed, and null where blank. `NA` is text like any other."""
         # macOS stores accents as separate characters; equal names must compare equal.
         return self._written(column).str.normalize("NFC").alias(column)
 
     def coded(self, column: str) -> Coded:
-        """`text` as codes, where texts that differ only in their kind of spacing are one."""
+        """Encode `text` as integers. Texts that differ only in white space share a code."""
         if column not in self._coded:
             cells = self._data[column] if self.is_flat(column) else self._written(column)
             distinct = cells.drop_nulls().unique()
@@ -154,11 +154,11 @@ class Table:
         return self._coded[column]
 
     def numbers(self, column: str) -> Floats:
-        """The column as float64, NaN where the value is missing or not finite."""
+        """Read the column as float64, with NaN where the value is missing or not finite."""
         return self.number_matrix([column])[:, 0]
 
     def number_matrix(self, columns: Sequence[str]) -> Floats:
-        """[row, column] as float64. The columns share one decimal mark."""
+        """Read columns as [row, column] float64. They share one decimal mark."""
         matrix = np.empty((len(columns), self.height))
         texts = {}
         for index, column in enumerate(columns):
@@ -173,7 +173,7 @@ class Table:
         return matrix.T
 
     def times(self, column: str, *, local: bool | None = None) -> Times:
-        """The column as datetime64[us], NaT where missing.
+        """Read the column as datetime64[us], with NaT where missing.
 
         Times in a zone are read off its `local` clock, or else converted to UTC. By default they
         are local if they lie a day or more apart, so that a date keeps its place in the calendar.
@@ -194,7 +194,7 @@ class Table:
         return self._parse(text, [column], read).to_numpy(writable=True)
 
     def _drop_flags(self) -> None:
-        """Eurostat writes a flag after a value, such as p for provisional."""
+        """Strip the flags that Eurostat writes after a value, such as p for provisional."""
         for column in self.columns[1:]:
             cells = self._data[column]
             if cells.dtype == pl.String and cells.str.contains(FLAGGED).any():
@@ -202,7 +202,7 @@ class Table:
                 self._note(["Eurostat's flags, such as the p in '6.0 p', were ignored."])
 
     def _text_as_numbers(self, text: pl.Series, columns: list[str]) -> Floats:
-        """[column, row] of the columns' cells, which `text` holds one column after another."""
+        """Parse `text`, which holds one column after another, into [column, row] numbers."""
         decimal, dash = self._settings.decimal, self._settings.dash
         plain = text.cast(pl.Float64, strict=False)
         settled = decimal != "," and text.str.contains(ONLY_DECIMAL).any()
@@ -244,7 +244,7 @@ class Table:
         return _as_text(self._data[column])
 
     def _typed_and_text(self, column: str) -> tuple[Floats | float, pl.Series | None]:
-        """The cells that the source holds as numbers, which no decimal mark affects; the rest."""
+        """Separate the cells that the source holds as numbers from those to be parsed."""
         cells = self._data[column]
         if cells.dtype.is_numeric():
             return cells.cast(pl.Float64).to_numpy(), None
@@ -260,7 +260,7 @@ class Table:
         return sample.filter(looks_like_number(sample))
 
     def _describe(self, text: pl.Series, columns: list[str], cell: int | str) -> str:
-        """The place and the text of a cell, given by its index or as the first with that text."""
+        """Name the place and text of a cell, given by its index or as the first with that text."""
         index = cell if isinstance(cell, int) else text.index_of(cell) or 0
         column, row = divmod(index, self.height)
         return f"{self.place(row)}, column {columns[column]!r}: {shown(text[index])}"
@@ -270,7 +270,7 @@ class Table:
 
 
 def _without_index(cells: Cells) -> list[tuple[str, pl.Series]]:
-    """Each column with its header, but for the row numbers that pandas and R save unasked."""
+    """Pair columns with headers, dropping the row numbers that pandas and R save by default."""
     headers, named, leading = cells.header or [], [], True
     for header, column in zip(headers or [""] * cells.frame.width, cells.frame, strict=True):
         leading &= not header
@@ -288,7 +288,7 @@ def _without_index(cells: Cells) -> list[tuple[str, pl.Series]]:
 
 
 def _names_rows(index: pl.Series, headers: list[str | None]) -> bool:
-    """True for numbers such as 10, 20, 30 that are all that names the rows under dated headers."""
+    """True if an unnamed column such as 10, 20, 30 identifies the rows under dated headers."""
     others = pl.Series(headers[1:], dtype=pl.String)
     counts = (index.cast(pl.Int64, strict=False).max() or 0) in (len(index) - 1, len(index))
     return not counts and len(others) > 1 and spelt_as(others, WRITTEN + PACKED + YEARS).all()
@@ -302,7 +302,7 @@ def _as_text(cells: pl.Series) -> pl.Series:
 
 
 def _sample(cells: pl.Series) -> pl.Series:
-    """Some of the cells that are not missing, from all over the column."""
+    """Sample the cells that are not missing, from all over the column."""
     cells = cells.drop_nulls()
     sample = cells.sample(min(len(cells), SAMPLE_SIZE), seed=0).cast(pl.String)
     if is_missing(sample).all():

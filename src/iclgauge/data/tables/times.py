@@ -38,7 +38,7 @@ def parse_times(texts: Sequence[str], settings: ReadSettings, what: str) -> Time
 
 
 def counts_to_times(counts: Floats) -> tuple[Times, list[str]] | None:
-    """Excel day numbers or Unix times, if all the counts lie in the range of one of them."""
+    """Read Excel day numbers or Unix times, if all counts lie in the range of one of them."""
     known = counts[np.isfinite(counts)]
     for name, origin, each, low, high in COUNTS:
         if len(known) and low <= known.min() and known.max() <= high:
@@ -60,7 +60,7 @@ def days_apart(times: Times, series: Ints | None = None) -> bool:
 def to_times(
     order: str | None, local: bool | None, cells: pl.Series, describe: Describe
 ) -> tuple[Times, list[str]]:
-    """The times of cells that are not missing, as `Table.times` gives them, and notes."""
+    """Parse cells that are not missing, as `Table.times` describes. Return notes too."""
     if cells.str.contains(ISO).all():  # The usual case, at a tenth of the cost.
         full = (cells.str.replace("T", " ", literal=True) + " 00:00:00").str.slice(0, 19)
         if not (plain := full.str.to_datetime("%F %T", time_unit="us", strict=False)).has_nulls():
@@ -96,10 +96,10 @@ def to_times(
 
 
 def _days(parts: pl.DataFrame, order: str | None, describe: Describe) -> tuple[Times, list[str]]:
-    """The dates under the one order that fits best, NaT where there is no such date."""
+    """Parse dates in the order of day and month that fits best, with NaT for invalid ones."""
     words, parsed = parts["words"], {}
     for form in WRITTEN + PACKED + YEARS:
-        if (fits := words.str.contains(spellings.shape(form))).any():
+        if (fits := words.str.contains(spellings.format_pattern(form))).any():
             # A week, month or year stands for its first day.
             rest = "%u" if "%V" in form else "%j" if form == "%Y" else "%d"
             text = pl.when(fits).then(words + " 1" * (rest not in form))

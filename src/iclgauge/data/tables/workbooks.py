@@ -53,7 +53,7 @@ def read_workbook(raw: bytes, name: str, settings: ReadSettings) -> Cells:
 
 
 def _fill_merged(rows: list[list[Any]], ranges: Sequence[Any]) -> None:
-    """A key that is merged over several records, as pandas writes an index, belongs to each."""
+    """Copy a key that is merged over several rows, as pandas writes an index, into each."""
     tall = [(top, bottom, left) for (top, left), (bottom, right) in ranges if left == right]
     columns = {column for _, _, column in tall}
     for top, bottom, column in tall:
@@ -82,7 +82,7 @@ def _parts(raw: bytes, name: str) -> dict[str, bytes]:
 
 
 def _last_rows(cell: bytes, xml: bytes) -> dict[int, int]:
-    """The last row that has such a cell, by column. Column A is 1, and AA is 27."""
+    """Find each column's last row that has such a cell. Column A is 1, and AA is 27."""
     ends = {found[1]: found[2] for found in re.finditer(cell, xml)}
     return {sum((c - 64) * 26**k for k, c in enumerate(at[::-1])): int(ends[at]) for at in ends}
 

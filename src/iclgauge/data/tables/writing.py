@@ -25,11 +25,11 @@ def write_table(path: Path | str, columns: Mapping[str, Sequence[Any] | NDArray[
 
 
 def csv_bytes(columns: Mapping[str, Sequence[Any] | NDArray[Any]]) -> bytes:
-    """The columns as UTF-8 CSV. NaN, NaT and None become blank cells.
+    """Encode the columns as UTF-8 CSV. NaN, NaT and None become blank cells.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    names = _defused(pl.Series(list(columns), dtype=pl.String))
+    names = _escape_formulas(pl.Series(list(columns), dtype=pl.String))
     header = pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False)
     body = pl.DataFrame({str(i): _for_csv(_column(own)) for i, own in enumerate(columns.values())})
     return (header + body.write_csv(include_header=False)).encode()
@@ -50,9 +50,9 @@ def _for_csv(column: pl.Series) -> pl.Series:
             if (column == column.dt.truncate(unit)).all() and not column.dtype.time_zone:  # type: ignore[attr-defined]
                 return column.dt.to_string(form)
         return column
-    return column if column.dtype.is_numeric() else _defused(column.cast(pl.String))
+    return column if column.dtype.is_numeric() else _escape_formulas(column.cast(pl.String))
 
 
-def _defused(texts: pl.Series) -> pl.Series:
+def _escape_formulas(texts: pl.Series) -> pl.Series:
     runs = texts.str.contains(FORMULA) & ~texts.str.contains(NEGATIVE)
     return ("'" + texts).zip_with(runs.fill_null(False), texts)

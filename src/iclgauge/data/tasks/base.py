@@ -47,11 +47,11 @@ class Task(BaseModel, ABC):
 
     @abstractmethod
     def sample(self, n: int, rng: np.random.Generator, *, target: bool) -> NumericEpisodes:
-        """Independent episodes from the target law or the source law, drawn from `rng` alone."""
+        """Draw independent episodes from the target or the source law, using `rng` alone."""
 
     @property
     def shifted(self) -> bool:
-        """Whether the target law differs from the source law; by default, whether draws do."""
+        """True if the target law differs from the source law; by default, if draws do."""
         source, target = (
             self.sample(_COMPARED, np.random.default_rng(0), target=side).values
             for side in (False, True)
@@ -68,7 +68,7 @@ class Task(BaseModel, ABC):
         return type(self).bayes is not Task.bayes
 
     def bayes(self, episodes: NumericEpisodes, *, rollout: bool) -> Floats:
-        """The forecasts [episode, step, variable] of least expected loss under the target law.
+        """Return the [episode, step, variable] forecasts of least expected target loss.
 
         For tokens they are probabilities.
         """
@@ -80,7 +80,7 @@ class Task(BaseModel, ABC):
 
     @property
     def parameter_count(self) -> int:
-        """Hidden numbers that drawing one episode takes, for sizing a draw."""
+        """How many parameters one episode draws, for the limit on memory."""
         return 0
 
     @property
@@ -89,7 +89,7 @@ class Task(BaseModel, ABC):
         return None
 
     def eased(self, shots: int, dims: int | None = None) -> Self:
-        """The task with other `shots`, and with inputs that are zero after the first `dims`."""
+        """Copy the task with other `shots`, and inputs that are zero after the first `dims`."""
         return self.model_copy(update={"shots": shots})
 
     def episodes(

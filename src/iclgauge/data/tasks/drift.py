@@ -44,7 +44,7 @@ class DriftTask(Task):
         return self.dim * self.noise_variance
 
     def means(self, times: Floats) -> Floats:
-        """The mean of w at each time.
+        """Return the mean of w at each time.
 
         >>> DriftTask(wander=0).means(np.array([0, 0.5, 1])).round(2).tolist()
         [-0.3, 0.2, 0.7]

@@ -35,7 +35,7 @@ class LinearDynamics(Family):
         return self.latent * (self.latent + self.dim)
 
     def draw(self, n: int, rng: np.random.Generator) -> Members:
-        """A with a spectral radius of 1, and C with entries from N(0, 1 / latent)."""
+        """Draw A with a spectral radius of 1, and C with entries from N(0, 1 / latent)."""
         A = rng.standard_normal((n, self.latent, self.latent))
         A /= np.abs(np.linalg.eigvals(A)).max(axis=1)[:, None, None]
         return A, rng.normal(0, self.latent**-0.5, (n, self.dim, self.latent))

@@ -23,16 +23,16 @@ class Family(Task):
 
     @abstractmethod
     def draw(self, n: int, rng: np.random.Generator) -> Members:
-        """Independent members."""
+        """Draw independent members."""
 
     def members(self, n: int, rng: np.random.Generator, *, target: bool) -> Members:
-        """One for each episode."""
+        """Draw a member for each episode, from the pool if the source has one."""
         if target or self.pool is None or not n:
             return self.draw(n, rng)
         return self.pooled(rng.integers(self.pool, size=n))
 
     def pooled(self, numbers: Ints) -> Members:
-        """Each has a seed of its own, so a pool takes no memory and holds every smaller pool."""
+        """Rebuild pool members from their seeds, so a pool is free and holds every smaller one."""
         distinct, places = np.unique(numbers, return_inverse=True)
         seeds = (
             np.random.SeedSequence(self.pool_seed, spawn_key=[_POOL_STREAM, number])

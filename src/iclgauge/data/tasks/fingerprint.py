@@ -18,7 +18,7 @@ OWN_CODE = "the task's code and fields"
 
 
 def task_hashes(task: Task, drawn: Iterable[NumericEpisodes]) -> dict[str, str]:
-    """A fresh run draws far more than `drawn`, so the user's own code is hashed as well."""
+    """Hash the episodes, and a user's code too, since --fresh draws far more than `drawn`."""
     episodes = sha256()
     for part in drawn:
         layout = part.values.shape, part.prompt_len, part.segment_len, part.trained_on
@@ -47,7 +47,7 @@ def _definitions(task: Task) -> Iterator[object]:
 
 
 def _file_of(function: Any) -> list[str]:
-    """The lines of the file or notebook cell that defines it, if they can be read."""
+    """Read the lines of the file or notebook cell that defines a function, if possible."""
     function = unwrap(function)
     if isinstance(function, partial):
         return _file_of(function.func)

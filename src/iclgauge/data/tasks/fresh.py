@@ -59,7 +59,7 @@ class FreshEpisodes:
             )
 
     def __call__(self, step: int) -> NumericEpisodes:
-        """The batch of step 1, 2, ..."""
+        """Draw the batch of a step, counted from 1."""
         task = self.task
         if step < self.first_full_step:
             stage = (step - 1) // self.stage_steps
@@ -68,7 +68,7 @@ class FreshEpisodes:
         return task.sample(self.batch_size, np.random.default_rng(seed), target=False)
 
     def trained_on(self, count: int) -> NumericEpisodes:
-        """About `count` episodes that training does see, spread over its full-size steps."""
+        """Redraw about `count` of the training episodes, from steps after the curriculum."""
         spread = np.linspace(self.first_full_step, self.steps, -(-count // self.batch_size))
         batches = []
         for step in np.unique(spread.round().astype(int)).tolist():

@@ -28,7 +28,7 @@ class Linear(LinearFunctions):
         return self.dim
 
     def bayes(self, episodes: NumericEpisodes, *, rollout: bool) -> Floats:
-        """Ridge. Inputs say nothing of w, so it stays Bayes however they are shifted."""
+        """Predict by ridge. Inputs say nothing of w, so it is Bayes under any input shift."""
         inputs, labels, queries = episodes.pairs
         w = ridge_weights(inputs, labels, (self.target_noise / self.target_gain) ** 2)
         return np.asarray(np.vecdot(w, queries)[:, None, None])

@@ -28,7 +28,7 @@ class FunctionTask(Family):
 
     @abstractmethod
     def evaluate(self, members: Members, inputs: Floats) -> Floats:
-        """[episode, point] values of each episode's function at its [point, variable] inputs."""
+        """Apply each episode's function to its inputs, giving [episode, point] values."""
 
     @property
     def loss_unit(self) -> float:
@@ -115,5 +115,5 @@ class FunctionTask(Family):
         return replace(self.episodes(values), trained_on="every label", loss_unit=self.loss_unit)
 
     def _size_of(self, shift: str) -> float | None:
-        """None unless the target has this shift, and it is one with a size."""
+        """Return the size of this shift, or None if the target lacks it or it has no size."""
         return (self.shift_size or DEFAULT_SIZES.get(shift)) if self.shift == shift else None

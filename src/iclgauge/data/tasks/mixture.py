@@ -49,7 +49,7 @@ class Mixture(Task):
 
     @property
     def loss_unit(self) -> float:
-        """One for all parts, so that their errors can be added."""
+        """The parts' mean divisor of the loss. They share it, so that their errors add up."""
         return float(self.shares(target=False) @ [part.loss_unit for part in self.parts])
 
     @property

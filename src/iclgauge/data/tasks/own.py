@@ -45,7 +45,7 @@ class OwnFunction(FunctionTask):
         return getattr(self.function, "bayes", None) is not None
 
     def bayes(self, episodes: NumericEpisodes, *, rollout: bool) -> Floats:
-        """Inputs say nothing of the function, so it stays Bayes however they are shifted."""
+        """Call the user's predictor, which stays Bayes under any shift of the inputs."""
         best, gain = self.bound_bayes(), self.target_gain
         prompts = zip(*episodes.pairs, strict=True)
         labels = np.array([best(inputs, shown / gain, query) for inputs, shown, query in prompts])
@@ -54,7 +54,7 @@ class OwnFunction(FunctionTask):
         return gain * labels.reshape(-1, 1, 1).astype(np.float64)
 
     def bound_bayes(self) -> Callable[..., Any]:
-        """The user's predictor at the target's noise, on the scale of the source's functions."""
+        """Bind the user's predictor to the target's noise, on the source functions' scale."""
         best: Any = getattr(self.function, "bayes", None)
         noise = self.target_noise / self.target_gain
         for named in [{"noise": noise}] + [{}] * (noise == 0):
@@ -82,8 +82,8 @@ class OwnFunction(FunctionTask):
         return labels
 
 
-def imported(path: str) -> object:
-    """What `module.path:Name` names. The working directory is searched first."""
+def import_task(path: str) -> object:
+    """Import `module.path:Name`, searching the working directory first."""
     module, _, attribute = path.partition(":")
     if not all(word.isidentifier() for word in [*module.split("."), attribute]):
         raise InputError(
@@ -107,8 +107,8 @@ def imported(path: str) -> object:
     return getattr(home, attribute)
 
 
-def described(given: object, name: str | None) -> tuple[type[Task], dict[str, Any]]:
-    """The class of the task that `given` stands for, and the fields that it already sets."""
+def describe_task(given: object, name: str | None) -> tuple[type[Task], dict[str, Any]]:
+    """Return the class of the task that `given` stands for, and the fields that it sets."""
     kind = given if isinstance(given, type) else type(given)
     name = name or str(getattr(given, "__name__", kind.__name__))
     if issubclass(kind, Task):
@@ -159,7 +159,7 @@ def check_draws(task: Task) -> None:
     if isinstance(task, OwnFunction) and task.has_bayes:
         task.bound_bayes()
     # A function is called with a seed of its own for each episode.
-    if not isinstance(task, OwnFunction) and _explained_by_call(task) > _MOST_EXPLAINED:
+    if not isinstance(task, OwnFunction) and _between_call_share(task) > _MOST_EXPLAINED:
         raise InputError(
             f"task:{task.name} gives episodes that share something random within one call of "
             "sample. They are not independent, which would void the certificate. Draw each "
@@ -167,8 +167,8 @@ def check_draws(task: Task) -> None:
         )
 
 
-def _explained_by_call(task: Task) -> float:
-    """The largest share of an episode statistic's variance that lies between calls of `sample`."""
+def _between_call_share(task: Task) -> float:
+    """Return the largest share of a statistic's variance that lies between `sample` calls."""
     from scipy.stats import rankdata  # slow to import, and only a user's class needs it
 
     calls = [

@@ -111,11 +111,11 @@ class Recurrence(Task):
         return forecasts
 
     def _entries(self, step: int) -> slice:
-        """The entries of w that drive this step."""
+        """Return the entries of w that drive this step."""
         return slice(None) if self.reading == "vector" else slice(step, step + 1)
 
     def _mixture(self, *, target: bool) -> tuple[Floats, Floats]:
-        """The distinct means that have any weight, in order, and their shares."""
+        """Return the distinct means that have any weight, in order, and their shares."""
         means = self.target_means if target else self.source_means
         weights = self.target_weights if target else self.source_weights
         shares: dict[float, float] = defaultdict(float)
@@ -125,7 +125,7 @@ class Recurrence(Task):
         return np.array(list(shares)), np.array(list(shares.values()))
 
     def _posterior(self, xx: Floats, xy: Floats) -> tuple[Floats, Floats, Floats]:
-        """Shares [component, episode, 1], means [component, episode, entry] and variances of w."""
+        """Return w's shares [component, episode, 1], means [..., entry] and variances."""
         centres, prior = (each[:, None, None] for each in self._mixture(target=True))
         # Nothing divides by the prior variance, which may be 0.
         scale = 1 / (self.noise_variance + self.prior_variance * xx)
@@ -135,7 +135,7 @@ class Recurrence(Task):
         return shares / shares.sum(axis=0), means, scale * self.noise_variance * self.prior_variance
 
     def _expected_gains(self, shares: Floats, means: Floats, variances: Floats) -> Floats:
-        """[episode, step, variable or 1] mean product of the coefficients up to each step.
+        """Return the [episode, step, variable or 1] mean product of coefficients so far.
 
         This is E[w^j], which the iterated one-step forecast E[w]^j would miss.
         """

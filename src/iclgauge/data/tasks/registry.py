@@ -91,7 +91,7 @@ Described = tuple[type[Task], dict[str, Any]]
 
 
 def load_task(given: object, settings: DataSettings) -> Task:
-    """The task with the settings' horizon, shots and task options applied.
+    """Build the task, with the settings' horizon, shots and task options applied.
 
     Args:
         given: A built-in's name, `module.path:Name`, a function, or a `Task` or its class. A
@@ -102,7 +102,7 @@ def load_task(given: object, settings: DataSettings) -> Task:
     """
     listed = given if isinstance(given, list) else [given]
     found = [
-        _found(one)
+        _resolve(one)
         for each in listed
         for one in (each.split("+") if isinstance(each, str) else [each])
     ]
@@ -116,7 +116,7 @@ def load_task(given: object, settings: DataSettings) -> Task:
     kinds = [kind for kind, _ in found] + [Mixture] * (len(found) > 1)
     known = dict.fromkeys(option for kind in kinds for option in _options_of(kind))
     options = _options(name, known, settings.task_option)
-    parts = [_configured(each, options, settings) for each in found]
+    parts = [_configure(each, options, settings) for each in found]
     if len(parts) == 1:
         return parts[0]
     for part in parts:
@@ -126,24 +126,24 @@ def load_task(given: object, settings: DataSettings) -> Task:
                 "as the only SOURCE."
             )
     fields = {"name": name, "parts": tuple(parts), "shots": parts[0].shots}
-    return _configured((Mixture, fields), options, settings)
+    return _configure((Mixture, fields), options, settings)
 
 
-def _found(given: object) -> Described:
+def _resolve(given: object) -> Described:
     if not isinstance(given, str):
-        return own.described(given, None)
+        return own.describe_task(given, None)
     if ":" in given:
-        return own.described(own.imported(given), given)
+        return own.describe_task(own.import_task(given), given)
     if given not in TASKS:
         known = ", ".join(f"task:{each}" for each in TASKS)
         raise InputError(
             f"There is no task:{given}. The built-in tasks are {known}. Name your own as "
             "task:module.path:Name."
         )
-    return own.described(TASKS[given], given)
+    return own.describe_task(TASKS[given], given)
 
 
-def _configured(described: Described, options: dict[str, str], settings: DataSettings) -> Task:
+def _configure(described: Described, options: dict[str, str], settings: DataSettings) -> Task:
     kind, fields = described
     seed = {"pool_seed": settings.split_seed} if issubclass(kind, Family) else {}
     options = {name: options[name] for name in _options_of(kind) if name in options}

@@ -30,7 +30,7 @@ def _half_subspace(inputs: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _stretched(inputs: Floats, spreads: Floats, rng: np.random.Generator) -> Floats:
-    """These spreads along each episode's own random axes, scaled to keep the mean squared norm."""
+    """Scale inputs by `spreads` along random axes, keeping the mean squared norm."""
     n, _, dim = inputs.shape
     axes = np.linalg.qr(rng.standard_normal((n, dim, dim))).Q
     spreads = spreads / np.sqrt(np.mean(spreads**2))
@@ -38,13 +38,13 @@ def _stretched(inputs: Floats, spreads: Floats, rng: np.random.Generator) -> Flo
 
 
 def _orthants(inputs: Floats, rng: np.random.Generator) -> Floats:
-    """An episode's demonstrations share their signs; its query is free."""
+    """Give an episode's demonstrations the same signs, and leave its query as it is."""
     signs = rng.choice([-1.0, 1.0], (len(inputs), 1, inputs.shape[2]))
     return np.concatenate([np.abs(inputs[:, :-1]) * signs, inputs[:, -1:]], axis=1)
 
 
 def _orthogonal_query(inputs: Floats, _rng: np.random.Generator) -> Floats:
-    """The demonstrations turn away from the query, which works for any number of them."""
+    """Turn the demonstrations orthogonal to the query, which works for any number of them."""
     shown, query = inputs[:, :-1], inputs[:, -1:]
     direction = query / _norm(query)
     turned = shown - (shown @ direction.mT) * direction

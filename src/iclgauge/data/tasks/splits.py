@@ -26,7 +26,7 @@ class FreshSplits(Splits[NumericEpisodes]):
 
 
 def draw_part(task: Task, part: str, size: int, split_seed: int) -> NumericEpisodes:
-    """Each part has a random stream of its own, so that resizing one changes no other."""
+    """Draw one part from its own random stream, so that resizing it changes no other."""
     stream = np.random.SeedSequence(split_seed, spawn_key=[crc32(part.encode())])
     episodes = task.sample(size, np.random.default_rng(stream), target=part in _TARGET_PARTS)
     return replace(episodes, unit=np.strings.add(f"{part}-", episodes.unit))
@@ -39,7 +39,7 @@ def task_splits(
     default_samples: int,
     stream: FreshEpisodes | None = None,
 ) -> Splits[NumericEpisodes]:
-    """The parts of a task's audit. With a `stream`, training takes its episodes from there."""
+    """Draw the parts of an audit. With a `stream`, training takes its episodes from there."""
     sizes = _target_sizes(settings)
     sizes = {"source_holdout": sizes["holdout"]} | sizes
     parts = {part: draw_part(task, part, n, settings.split_seed) for part, n in sizes.items() if n}

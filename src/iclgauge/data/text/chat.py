@@ -22,7 +22,7 @@ _EXAMPLE = '[{"role": "system", "content": "..."}, {"role": "user", "content": "
 class Chat:
     messages: tuple[Message, ...]
     fields: tuple[str, ...] = ("text",)
-    """Those that a row's text holds, of which this prompt may use only some."""
+    """The fields in a row's text. This prompt may use only some of them."""
     name: str = ""
     """Empty for the default prompt."""
 
@@ -36,14 +36,14 @@ class Chat:
         return cls((system, user), tuple(fields))
 
     def render(self, text: str, demonstrations: Sequence[Row]) -> list[dict[str, str]]:
-        """The messages that ask about `text`."""
+        """Return the messages that ask about `text`."""
         return [
             {"role": each.role, "content": fill(each.content, self.fields, text)}
             for each in self.behind(demonstrations).messages
         ]
 
     def behind(self, demonstrations: Sequence[Row]) -> Self:
-        """With the demonstrations written in, as turns before the last message."""
+        """Insert the demonstrations as turns before the last message."""
         *opening, last = self.messages
         for row in demonstrations:
             asked = literal(fill(last.content, self.fields, row.text))
@@ -53,7 +53,7 @@ class Chat:
 
     @property
     def written_in(self) -> set[str]:
-        """The units of the user's messages that the file itself answers, as demonstrations."""
+        """The normalised texts that the prompt file itself demonstrates."""
         return {
             unit_of(fill(asked.content, self.fields, ""))
             for asked, reply in pairwise(self.messages)
@@ -70,7 +70,7 @@ class Chat:
 
 
 def read_prompts(settings: PromptSettings) -> tuple[list[Chat], list[str]]:
-    """The prompt files, and the fields that they or the template take from each row."""
+    """Read the prompt files, and list the fields that they or the template take from a row."""
     chats = [_read(source, number) for number, source in enumerate(settings.prompt, 1)]
     fields = fields_in(each.content for chat in chats for each in chat.messages)
     fields = fields or [name for name in fields_in([settings.template]) if name != "label"]

@@ -8,12 +8,12 @@ from iclgauge.errors import InputError
 
 _TEXT_HEADERS = {"text", "sentence", "review", "utterance", "message", "comment"}
 _LABEL_HEADERS = {"label", "labels", "category", "class", "intent", "sentiment"}
-# How much longer than any other column's the cells of a column of texts are.
+# A column is taken for the texts if it is this many times as long as any other.
 _LONGER = 2
 
 
 def text_column(table: Table, given: str | None, option: str, label: str | None = None) -> str:
-    """The column named, else the one headed like a text, else by far the wordiest."""
+    """Find the column named, else the one headed like a text, else by far the wordiest."""
     if given is not None:
         return table.find(given, option)
     columns = [column for column in table.columns if column != label]
@@ -27,7 +27,7 @@ def text_column(table: Table, given: str | None, option: str, label: str | None 
     ranked = sorted(lengths, key=lengths.__getitem__, reverse=True)
     if ranked and all(lengths[ranked[0]] >= _LONGER * lengths[other] for other in ranked[1:]):
         return ranked[0]
-    raise unclear(table, "texts", option)
+    raise unclear_error(table, "texts", option)
 
 
 def names_texts(header: str) -> bool:
@@ -35,7 +35,7 @@ def names_texts(header: str) -> bool:
 
 
 def label_column(table: Table, text: str, fields: Sequence[str] = ()) -> str | None:
-    """The column headed like a label, else the only other one that can hold labels."""
+    """Find the column headed like a label, else the only other one that can hold labels."""
     if headed := headed_label_column(table, text):
         return headed
     taken = {folded(name) for name in (text, *fields[1:])}
@@ -50,9 +50,9 @@ def headed_label_column(table: Table, text: str) -> str | None:
     return _headed([column for column in table.columns if column != text], _LABEL_HEADERS)
 
 
-def unclear(table: Table, what: str, option: str) -> InputError:
+def unclear_error(table: Table, what: str, option: str) -> InputError:
     return InputError(
-        f"It is not plain which column of {table.name} holds the {what}. "
+        f"It is not clear which column of {table.name} holds the {what}. "
         f"Its columns are {listed(table.columns)}. Name one with {option}."
     )
 

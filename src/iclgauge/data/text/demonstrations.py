@@ -19,7 +19,7 @@ Chooser = Callable[[str], list[Row]]
 def choose_demonstrations(
     pool: Sequence[Row], shots: int, selection: Selection = "balanced", seed: int = 0
 ) -> Chooser:
-    """With as many shots as rows, the demonstrations are the pool in its own order."""
+    """Return a chooser. With as many shots as rows, it gives the pool in its own order."""
     if shots > len(pool):
         raise InputError(
             f"--shots {shots} needs {shots} labelled rows to demonstrate, but there "
@@ -33,7 +33,7 @@ def choose_demonstrations(
     rng = np.random.default_rng(seed)
     rows = [pool[i] for i in rng.permutation(len(pool))]
     if selection == "balanced":
-        rows = _in_rounds(rows, rng)
+        rows = _interleave_labels(rows, rng)
     # A prompt that is too long loses its start, so the complete rounds go last.
     return Shared(rows[:shots][::-1], rows[shots:])
 
@@ -75,8 +75,8 @@ class Nearest:
         return chosen[::-1]
 
 
-def _in_rounds(rows: Sequence[Row], rng: np.random.Generator) -> list[Row]:
-    """One row of each label, then a second of each, and so on, with each round shuffled."""
+def _interleave_labels(rows: Sequence[Row], rng: np.random.Generator) -> list[Row]:
+    """Order the rows as one of each label, then a second of each, with each round shuffled."""
     seen: dict[str | None, int] = defaultdict(int)
     rounds = []
     for row in rows:

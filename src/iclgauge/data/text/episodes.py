@@ -1,4 +1,4 @@
-"""Rows of text as episodes: each is a query behind its demonstrations."""
+"""Rows of text as episodes: each is a query with its demonstrations."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ class TextEpisodes(Episodes):
 
     @classmethod
     def of(cls, rows: Sequence[Row], shown: Sequence[Sequence[Row]] = ()) -> Self:
-        """The rows, by default with no demonstrations yet."""
+        """Make an episode of each row, by default with no demonstrations."""
         return cls(
             unit=np.array([row.digest for row in rows], dtype=str),
             group=np.array([row.origin for row in rows], dtype=str),
@@ -52,7 +52,7 @@ class TextEpisodes(Episodes):
         return replace(self, shown=_objects(tuple(chooser(row.text)) for row in self.query))
 
     def with_context_of(self, donors: Ints, demonstration: int | None = None) -> Self:
-        """A donor's query is what stands in for one demonstration.
+        """Take a donor's demonstrations, or replace one demonstration by the donor's query.
 
         Episodes that shared a prompt share that donor, so that the prompt is still encoded once.
         """

@@ -13,7 +13,7 @@ FIELD = re.compile(r"\{(\{\w[\w .-]*\})\}|\{(\w[\w .-]*)\}")
 
 
 def fields_in(templates: Iterable[str]) -> list[str]:
-    """The fields' names, with "text" first.
+    """List the fields' names, with "text" first.
 
     >>> fields_in(['{{x}} {"a": 1} {topic}', "{text} {topic}"])
     ['text', 'topic']
@@ -23,7 +23,7 @@ def fields_in(templates: Iterable[str]) -> list[str]:
 
 
 def values_of(text: str, fields: Sequence[str]) -> dict[str, str]:
-    """A text with too few parts, such as "N/A", stands in every field."""
+    """Split a text into its fields. One with too few parts, such as "N/A", fills them all."""
     parts = text.split(SEPARATOR, len(fields) - 1)
     return dict(zip(fields, parts * len(fields), strict=False))
 
@@ -34,12 +34,12 @@ def fill(template: str, fields: Sequence[str], text: str) -> str:
 
 
 def literal(text: str) -> str:
-    """Written so that `fill` gives it back."""
+    """Escape braces, so that `fill` gives the text back."""
     return re.sub(r"\{\w[\w .-]*\}", r"{\g<0>}", text)
 
 
 def cut(text: str, length: int) -> str:
-    """Each field's start, so that a long one does not push out those after it."""
+    """Truncate each field, so that a long one does not push out those after it."""
     return SEPARATOR.join(part[:length].rstrip() for part in text.split(SEPARATOR))
 
 

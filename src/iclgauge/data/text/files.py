@@ -38,7 +38,7 @@ class TextFile:
 
 
 def as_table(texts: object) -> object:
-    """A list of strings as a table of one column; anything else as it is."""
+    """Turn a list of strings into a table of one column, and pass anything else through."""
     if isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):
         return pl.DataFrame({"text": texts}, schema={"text": pl.String})
     return texts
@@ -55,7 +55,7 @@ def distinctly_named(file: TextFile, earlier: Sequence[TextFile]) -> TextFile:
 def rows_where(
     sources: Sequence[object], files: Sequence[TextFile], condition: str, settings: ReadSettings
 ) -> set[Row]:
-    """The rows of `files`, read from `sources`, that meet `--target-where`."""
+    """Return the rows of `files`, read from `sources`, that meet `--target-where`."""
     column, wanted = parse_condition(condition)
     cells = column_cells(sources, files, column, "--target-where", settings)
     check_known(column, wanted, set(filter(None, cells.values())))
@@ -78,7 +78,7 @@ def for_target(settings: LabelSettings) -> LabelSettings:
     return settings.model_copy(update={"header_line": settings.target_header_line})
 
 
-def check_apart(table: Table, text: str, label: str | None) -> None:
+def check_different_columns(table: Table, text: str, label: str | None) -> None:
     if text == label:
         raise InputError(
             f"Column {text!r} of {table.name} cannot hold both the texts and the labels. "
@@ -93,10 +93,10 @@ def blank_notes(what: str, rows: Sequence[Row]) -> list[str]:
 
 
 def texts_of(table: Table, text: str, label: str | None, fields: Sequence[str]) -> list[str]:
-    """Each row's fields as one text. Column `text` holds the first."""
+    """Join each row's fields into one text. Column `text` holds the first."""
     columns = [text, *(field_column(table, name) for name in fields[1:])]
     for column in columns:
-        check_apart(table, column, label)
+        check_different_columns(table, column, label)
     cells = [table.text(column).fill_null("") for column in columns]
     if len(cells) == 1:
         return cells[0].to_list()
@@ -115,7 +115,7 @@ def field_column(table: Table, name: str) -> str:
 
 
 def first_field(table: Table, fields: Sequence[str], given: str | None) -> str | None:
-    """The column of the first field. {text} is the column of texts, however it is headed."""
+    """Find the first field's column. For {text} that is `given`, whatever its header."""
     return given if fields[0] == "text" else field_column(table, fields[0])
 
 
@@ -126,7 +126,7 @@ def column_cells(
     option: str,
     settings: ReadSettings,
 ) -> dict[Row, str | None]:
-    """A further cell for each row of `files`, which were read from `sources`."""
+    """Read one more column of `sources`, and key its cells by the rows of `files`."""
     tables = (read_table(source, settings) for source in sources)
     cells = [cell for table in tables for cell in table.text(table.find(column, option))]
     return dict(zip((row for file in files for row in file.rows), cells, strict=True))
@@ -140,6 +140,6 @@ def text_file(
     labels: Sequence[str] = (),
     codes: Sequence[str] = (),
 ) -> TextFile:
-    """`columns` hold the texts and any labels. The table's own notes go before `notes`."""
+    """Build a `TextFile`. `columns` are those of the texts and of any labels."""
     named = [f"{table.name}: {note}" for note in (*table.notes, *notes)]
     return TextFile(table.name, table.sha256, rows, list(labels), list(codes), *columns, named)

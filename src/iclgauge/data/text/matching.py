@@ -29,7 +29,7 @@ class Matcher:
     """The labels' names by the codes that the file has for them."""
 
     def answer(self, reply: str) -> str | None:
-        """None if the reply is no label, or lacks the JSON field or the number that is wanted.
+        """Extract the answer. None if the reply is no label, or lacks the JSON field.
 
         >>> Matcher(labels=["yes", "no"]).answer(" Yes.\\n"), Matcher("numeric").answer("2+2=4.")
         ('yes', '4')
@@ -48,7 +48,7 @@ class Matcher:
         return alike.pop() if len(alike) == 1 else None
 
     def score(self, answer: str | None, accepted: Sequence[str]) -> float:
-        """From 0 to 1, against the nearest of the right answers."""
+        """Score from 0 to 1, against the nearest of the right answers."""
         if answer is None or self.labels:
             return float(answer in accepted)
         return max(self._against(answer, right) for right in accepted)
@@ -67,7 +67,7 @@ class Matcher:
 
 
 def until(reply: str, stop: Sequence[str]) -> str:
-    """The reply up to the first stop string after its opening spaces."""
+    """Cut the reply at the first stop string after its opening spaces."""
     reply = reply.lstrip()
     ends = [end for each in stop if each and (end := reply.find(each)) >= 0]
     return reply[: min(ends, default=None)].strip()
@@ -79,7 +79,7 @@ def normalised(text: str) -> str:
 
 
 def token_f1(answer: str, right: str) -> float:
-    """SQuAD's: of words, without case, punctuation and English articles.
+    """Compute SQuAD's F1 of words, ignoring case, punctuation and English articles.
 
     >>> token_f1("The big red barn.", "a red barn")
     0.8
@@ -101,14 +101,14 @@ def _numbers(text: str) -> list[str]:
 
 
 def _value(number: str) -> Fraction | str:
-    """A time or a date equals only itself."""
+    """Parse a number exactly. A time or a date stays text, and equals only itself."""
     with suppress(ValueError, ZeroDivisionError):
         return Fraction(number)
     return number
 
 
 def _json_field(text: str, path: str) -> str | None:
-    """From the object that starts at the first brace, as in a fenced block. Dots go deeper."""
+    """Read a field, such as a.b, of the JSON object that starts at the first brace."""
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         value = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
         for key in path.split("."):

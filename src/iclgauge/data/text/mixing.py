@@ -31,7 +31,7 @@ class Retrieval:
 
 @dataclass(frozen=True)
 class Demonstrations:
-    """A chooser that is plain data, so that it can be stored. A text never shows itself."""
+    """A chooser that is plain data, so that it can be stored. No text is its own demonstration."""
 
     shared: Sequence[Row] = ()
     retrieved: Sequence[Retrieval] = ()
@@ -56,7 +56,7 @@ class Demonstrations:
         return {"demonstrations": as_saved(self.shared), "pools": pools}
 
     def with_shuffled_labels(self, seed: int) -> Self:
-        """The same texts, with their labels dealt out again."""
+        """Keep the texts, and permute their labels."""
         return replace(
             self,
             shared=_shuffled(self.shared, seed),
@@ -75,7 +75,7 @@ def as_saved(rows: Sequence[Row]) -> list[Demonstration]:
 def mixed(
     parts: Sequence[tuple[Sequence[Row], int]], selection: Selection, seed: int | Sequence[int]
 ) -> Demonstrations:
-    """So many demonstrations from each pool. Retrieved ones keep the order of the pools."""
+    """Take `count` demonstrations from each pool. Retrieved ones keep the pools' order."""
     wanted = [(pool, count) for pool, count in parts if count]
     if selection == "nearest":
         return Demonstrations(retrieved=[Retrieval(pool, count) for pool, count in wanted])
@@ -93,7 +93,7 @@ def mixed(
 
 
 def _shuffled(rows: Sequence[Row], seed: int) -> list[Row]:
-    """Of a few shuffles, the one nearest to changing as many labels as chance does on average.
+    """Permute labels, keeping of a few tries the one that changes the most typical number.
 
     One shuffle of a short prompt might change no label, or swap every one, which is a pattern too.
     """

@@ -8,12 +8,7 @@ from dataclasses import replace
 
 from iclgauge.data.tables import Table, read_table
 from iclgauge.data.tables.cells import listed
-from iclgauge.data.text.columns import (
-    headed_label_column,
-    label_column,
-    text_column,
-    unclear,
-)
+from iclgauge.data.text.columns import headed_label_column, label_column, text_column, unclear_error
 from iclgauge.data.text.files import (
     TextFile,
     blank_notes,
@@ -59,17 +54,17 @@ def read_source(
 def labels_of(
     sources: Sequence[object], settings: LabelSettings, fields: Sequence[str]
 ) -> TextFile:
-    """No rows, but the labels of all these files, since a few demonstrations may lack some."""
+    """Collect the labels of all these files, since a few demonstrations may lack some."""
     tables = [read_table(source, settings) for source in sources]
     found = [_codes(table, _columns(table, settings, fields)[1]) for table in tables]
-    codes = _ordered({_plain(code): code for own in found[::-1] for code in own}.values())
+    codes = _ordered({_normalise(code): code for own in found[::-1] for code in own}.values())
     return TextFile(tables[0].name, "", [], codes, codes, "", None, [])
 
 
 def labels_without_source(
     target: object, settings: LabelSettings, fields: Sequence[str]
 ) -> TextFile:
-    """No rows, but the labels that were named or, failing that, the target's own."""
+    """Return a file of no rows with the labels that were named, or else the target's own."""
     names = _names(settings.label_names or settings.target_label_names)
     if len(labels := list(dict.fromkeys(names.values()))) > 1:
         return TextFile("--label-names", "", [], labels, list(names), "", None, [])
@@ -91,7 +86,7 @@ def _columns(table: Table, settings: LabelSettings, fields: Sequence[str]) -> tu
     label = None if settings.label is None else table.find(settings.label, "--label")
     text = text_column(table, first_field(table, fields, settings.text), "--text", label)
     if (label := label or label_column(table, text, fields)) is None:
-        raise unclear(table, "labels", "--label")
+        raise unclear_error(table, "labels", "--label")
     return text, label
 
 
@@ -110,7 +105,7 @@ def read_target(
         text = only_column(table, target, settings.text, settings, "--target-header-line")
     else:
         text = text_column(table, settings.text, "--target-text", label)
-    label = label or _label_like(source, table, text, settings)
+    label = label or _find_labels(source, table, text, settings)
 
     names = _names(settings.target_label_names)
     if foreign := [name for name in names.values() if name not in source.labels]:
@@ -124,8 +119,8 @@ def read_target(
     )
 
 
-def _label_like(source: TextFile, table: Table, text: str, settings: LabelSettings) -> str | None:
-    """The target's column of labels, if it has one. Others, such as authors, are no labels."""
+def _find_labels(source: TextFile, table: Table, text: str, settings: LabelSettings) -> str | None:
+    """Find the target's column of labels, if any, without taking such as authors for one."""
     header = source.label_column or ""
     if name := settings.label or (not header.isdigit() and header):
         with suppress(InputError):
@@ -151,7 +146,7 @@ def _rows(
     cells = table.text(label).to_list() if label else [None] * table.height
     codes = _codes(table, label) if label else []
     lookup = {name: name for name in labels} | names
-    respelt = _respelt(filter(None, cells), lookup)
+    respelt = _spelling_variants(filter(None, cells), lookup)
     lookup |= {spelling: lookup[known] for spelling, known in respelt.items()}
     where = f"labels in column {label!r}" if label else "no labels"
     notes = [f"Texts are in column {text!r}, with {where}."]
@@ -204,31 +199,31 @@ def _names(option: str | None) -> dict[str, str]:
 
 
 def _codes(table: Table, column: str) -> list[str]:
-    """The labels, each in its commonest spelling."""
-    counts = Counter(map(_whole, table.text(column).drop_nulls()))
+    """List the labels, each in its commonest spelling."""
+    counts = Counter(map(_strip_decimal, table.text(column).drop_nulls()))
     rarest_first = sorted(counts, key=lambda code: (counts[code], code))
-    return _ordered({_plain(code): code for code in rarest_first}.values())
+    return _ordered({_normalise(code): code for code in rarest_first}.values())
 
 
-def _respelt(cells: Iterable[str], known: Collection[str]) -> dict[str, str]:
-    """Unknown spellings of exactly one known label."""
-    forms = Counter(map(_plain, known))
-    alone = {_plain(code): code for code in known if forms[_plain(code)] == 1}
+def _spelling_variants(cells: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """Map each unknown spelling of exactly one known label to that label."""
+    forms = Counter(map(_normalise, known))
+    alone = {_normalise(code): code for code in known if forms[_normalise(code)] == 1}
     strangers = sorted(set(cells).difference(known))
-    return {cell: alone[_plain(cell)] for cell in strangers if _plain(cell) in alone}
+    return {cell: alone[_normalise(cell)] for cell in strangers if _normalise(cell) in alone}
 
 
-def _plain(code: str) -> str:
-    return " ".join(caseless(_whole(code)).split())
+def _normalise(code: str) -> str:
+    return " ".join(caseless(_strip_decimal(code)).split())
 
 
-def _whole(code: str) -> str:
-    """pandas writes 1.0 for 1 in a column that has a blank."""
+def _strip_decimal(code: str) -> str:
+    """Strip the .0 that pandas adds to whole numbers in a column that has a blank."""
     return re.sub(r"^(-?\d+)\.0$", r"\1", code)
 
 
 def _ordered(codes: Iterable[str]) -> list[str]:
-    """Whole numbers by value, then words."""
+    """Sort whole numbers by value, then words."""
     return sorted(
         codes, key=lambda c: (0, int(c), c) if re.fullmatch(r"-?\d{1,9}", c) else (1, 0, c)
     )

@@ -32,7 +32,7 @@ class Row:
 
 
 def unit_of(text: str) -> str:
-    """What copies of a text share: they may differ in case, spacing and Unicode form.
+    """Normalise case, spacing and Unicode form, so that copies of a text are equal.
 
     >>> unit_of("Good  film .") == unit_of("good film.")
     True

@@ -21,16 +21,16 @@ class Similarity:
         self.pool = self._tfidf.fit_transform(pool)
 
     def __call__(self, text: str) -> Floats:
-        """[row of the pool] cosines."""
+        """Return the text's cosine with each row of the pool."""
         return np.asarray((self.pool @ self.vectors([text]).T).toarray()[:, 0])
 
     def vectors(self, texts: Sequence[str]) -> Any:
-        """Sparse [text, term] TF-IDF vectors of unit length."""
+        """Return sparse [text, term] TF-IDF vectors of unit length."""
         return self._tfidf.transform(texts)
 
 
 def topics(texts: Sequence[str], count: int) -> Floats:
-    """[text, topic]: the leading directions of the TF-IDF vectors (latent semantic analysis)."""
+    """Return [text, topic] coordinates by latent semantic analysis of the TF-IDF vectors."""
     from sklearn.utils.extmath import randomized_svd
 
     vectors = Similarity(texts).pool
@@ -39,7 +39,7 @@ def topics(texts: Sequence[str], count: int) -> Floats:
 
 
 def terms_of(text: str) -> Counter[str]:
-    """Words, and their runs of three characters; in scripts from U+2E80 on, single ones too."""
+    """Count words and character trigrams; in scripts from U+2E80 on, single characters too."""
     words = re.findall(r"\w+|[^\w\s]", caseless(text))
     terms = Counter(f" {word} " for word in words)
     for word in words:

@@ -40,12 +40,12 @@ _FEWEST_SOURCE, _FEWEST_TARGET = 20, 8
 @dataclass(frozen=True)
 class TextData:
     splits: Splits[TextEpisodes]
-    """The episodes have no demonstrations yet. For a prompt as it is, parts may be empty."""
+    """The episodes have no demonstrations yet. With no fine-tuning, parts may be empty."""
     layout: TextLayout
     chats: list[Chat]
     """The user's prompt files."""
     demonstrations: Demonstrations | None
-    """Those of a prompt that is audited as it is. None if the audit is to choose them."""
+    """Those of a fixed prompt. None if the audit is to choose them."""
     coverage: Coverage
     held_out_from: list[str]
     """SHA-256 of the files that the holdout comes from."""
@@ -179,7 +179,7 @@ def _demonstrations(
     settings: StabilitySettings,
     notes: list[str],
 ) -> tuple[Demonstrations, list[Row], list[Row]]:
-    """All of --demos in order, or --shots of them or of the rows; and the rows that are left."""
+    """Take all of --demos, or --shots of them or of the rows. Return the rows left too."""
     shots = len(given) if settings.shots is None else settings.shots
     if settings.selection == "nearest" and settings.shots is None:
         shots = min(DEFAULT_SHOTS, len(given or source))

@@ -64,7 +64,7 @@ class Template:
         return cls(opening, middle, closing, scoring, written[slice(*text)], fields)
 
     def parts(self, text: str, label: str) -> tuple[str, str]:
-        """What the model is given and what is scored. A space between goes with the second."""
+        """Split an example into what is given and what is scored, which gets any space between."""
         text = fill(self.body, self.fields, text)
         given, scored = (text, label) if self.scoring == "direct" else (label, text)
         middle = self.middle.rstrip(" ")

@@ -16,7 +16,7 @@ Labelled = tuple[Sequence[str], Ints]
 
 
 class BagOfWords:
-    """Of `penalties` on the squared weights, keeps the one with the least `checked` log loss."""
+    """Fits each of the L2 `penalties`, and keeps the one with the least log loss on `checked`."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class BagOfWords:
         self._model = best
 
     def __call__(self, texts: Sequence[str]) -> Floats:
-        """[text, label] log-probabilities."""
+        """Return [text, label] log-probabilities."""
         logs = np.full((len(texts), self._labels), _UNSEEN)
         found = self._model.predict_log_proba(self._similarity.vectors(texts))
         logs[:, self._model.classes_] = np.maximum(found, _UNSEEN)
