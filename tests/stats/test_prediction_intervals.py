@@ -10,9 +10,9 @@ from iclgauge.stats.prediction_intervals import (
     Calibration,
     Forecasts,
     backtest_limits,
-    calibrate,
     limits,
     recent_errors,
+    replay,
 )
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -70,7 +70,7 @@ def test_limits_come_from_earlier_periods_only_and_are_those_that_predict_gives(
     assert np.isnan(low[forecasts.period == 0]).all()
     for period in range(1, 6):
         past, now = forecasts.period < period, forecasts.period == period
-        arrays = asdict(calibrate(take(forecasts, past), actual[past], 80))
+        arrays = asdict(replay(take(forecasts, past), actual[past], 80)[0])
         state = Calibration(**load(save(arrays)))
         assert state.errors == actual[past].size
         given = limits(take(forecasts, now), state, state.recent)
@@ -81,7 +81,7 @@ def test_recent_error_is_an_exponential_mean_and_nan_stands_for_a_typical_series
     forecasts, actual = panel(np.array([[[1.0], [-2.0], [np.nan]], [[4.0], [4.0], [4.0]]]))
     recent = recent_errors(forecasts, actual, 90, 3)
     np.testing.assert_allclose(recent, [(0.7 * 1 + 2) / 1.7, 4, np.nan])
-    state = calibrate(forecasts, actual, 90)
+    state = replay(forecasts, actual, 90)[0]
     np.testing.assert_array_equal(state.recent, recent[:2])
     _, high = limits(take(forecasts, [0, 0, 0]), state, np.array([1.0, np.nan, 9.0]))
     assert high[0] < high[1] < high[2]
@@ -152,6 +152,6 @@ def test_failures_gaps_and_a_wild_error_leave_the_other_limits_sound():
 def test_without_errors_there_are_no_limits():
     forecasts, actual = panel(np.full((3, 2, 4), np.nan))
     for rows in (slice(None), slice(0)):
-        state = calibrate(take(forecasts, rows), actual[rows], 90)
+        state = replay(take(forecasts, rows), actual[rows], 90)[0]
         assert state.errors == 0
         assert np.isnan(limits(forecasts, state, np.full(6, np.nan))).all()

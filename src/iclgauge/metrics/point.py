@@ -9,13 +9,12 @@ from iclgauge.core.table import Predictions, PredictionTable
 
 
 def errors(table: PredictionTable, predicted: Predictions) -> Floats:
-    """Prediction minus truth."""
     assert table.actual is not None
     return predicted.point - table.actual
 
 
 def mean_size(table: PredictionTable) -> float:
-    """The mean absolute value of the truth, which WAPE and WQL divide by."""
+    """Return the mean absolute value of the truth, which WAPE and WQL divide by."""
     assert table.actual is not None
     return float(np.nanmean(np.abs(table.actual)))
 

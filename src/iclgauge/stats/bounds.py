@@ -12,7 +12,7 @@ from iclgauge.errors import InputError
 
 
 def bernstein_upper(x: Floats, delta: float) -> float:
-    """The empirical Bernstein bound of Maurer and Pontil, which ignores the order of `x`."""
+    """Return Maurer and Pontil's empirical Bernstein bound, which ignores the order of `x`."""
     x = checked_shares(x, delta)
     n, log_term = len(x), math.log(2 / delta)
     if n < 2:
@@ -22,7 +22,7 @@ def bernstein_upper(x: Floats, delta: float) -> float:
 
 
 def clopper_pearson_upper(errors: int, n: int, delta: float) -> float:
-    """The exact binomial bound on an error rate.
+    """Return the exact binomial bound on an error rate.
 
     >>> round(clopper_pearson_upper(0, 100, 0.05), 4)
     0.0295
@@ -36,7 +36,7 @@ def clopper_pearson_upper(errors: int, n: int, delta: float) -> float:
 
 
 def units_needed(risk: float, cap: float, delta: float) -> int:
-    """The fewest units with which a certificate reaches `risk`, if every loss is zero.
+    """Return the fewest units with which a certificate reaches `risk`, if every loss is zero.
 
     >>> units_needed(0.05, 1.0, 0.05)
     59

@@ -20,7 +20,7 @@ class _Prior(NamedTuple):
     centred: bool
     """Whether offsets start by taking out what the prompt favours whatever the text."""
     spread: float
-    """Of each offset round that start."""
+    """The standard deviation of each offset about that start."""
 
 
 _WIDE = _Prior(True, 2.0)
@@ -41,17 +41,17 @@ class Calibration:
 
     @classmethod
     def fitted(cls, logs: Floats, truth: Ints) -> Self:
-        """The most probable correction of [row, label] log-probabilities."""
+        """Fit the most probable correction of [row, label] log-probabilities."""
 
         def held_out(prior: _Prior) -> float:
-            corrected = _by_folds(partial(cls._under, prior), logs, truth)
+            corrected = _by_folds(partial(cls._fit_with_prior, prior), logs, truth)
             return float(corrected[np.arange(len(truth)), truth].sum())
 
         few = 2 <= len(truth) < _ENOUGH_ROWS * logs.shape[1]
-        return cls._under(max(_PRIORS, key=held_out) if few else _WIDE, logs, truth)
+        return cls._fit_with_prior(max(_PRIORS, key=held_out) if few else _WIDE, logs, truth)
 
     @classmethod
-    def _under(cls, prior: _Prior, logs: Floats, truth: Ints) -> Self:
+    def _fit_with_prior(cls, prior: _Prior, logs: Floats, truth: Ints) -> Self:
         rows, labels = np.arange(len(truth)), logs.shape[1]
         favoured = prior.centred * (logs.mean(axis=0) - logs.mean())
         centred = logs - favoured
@@ -74,7 +74,7 @@ class Calibration:
 
 
 def cross_fitted(logs: Floats, truth: Ints) -> Floats:
-    """Each row corrected by a calibration that was fitted without it."""
+    """Correct each row by a calibration that was fitted without it."""
     return _by_folds(Calibration.fitted, logs, truth)
 
 

@@ -66,20 +66,20 @@ class Samples:
         return cls(counts, caps, means, average(shares**2) - means**2, logs, cap is None)
 
     def upper(self, delta: float) -> Floats:
-        """[sample] bounds, each of which fails with probability at most delta."""
+        """Return [sample] bounds, each of which fails with probability at most delta."""
         check_delta(delta)
         if self.logs is None:
             pairs = zip(self.means.tolist(), self.counts.tolist(), strict=True)
             shares = np.array([clopper_pearson_upper(round(x * n), n, delta) for x, n in pairs])
         else:
             counts = self.counts[:, None]
-            totals = counts * self.logs + self._unseen(0.0) + math.log(delta)
+            totals = counts * self.logs + self._extra_cap_term(0.0) + math.log(delta)
             reached = -np.expm1(totals / (counts + self.cap_observed)) / _STAKES
             shares = np.clip(reached.min(axis=1), self.means, 1)
         return np.asarray(self.caps * shares)
 
     def units_for(self, sample: int, level: float, delta: float) -> int | None:
-        """How many units like that sample's would bring its bound down to `level`.
+        """Estimate how many units like that sample's would bring its bound down to `level`.
 
         It takes the observed losses for the true ones, so that many fresh units succeed about half
         the time. None if their mean is not below `level`.
@@ -100,11 +100,11 @@ class Samples:
         if growth.argmax() == 0:  # The best stake is smaller still, where the normal limit holds.
             rate = (share - mean) ** 2 / (2 * float(self.variances[sample]))
             return math.ceil(-math.log(delta) / rate)
-        needed = (-math.log(delta) - self._unseen(share))[growth > 0] / growth[growth > 0]
+        needed = (-math.log(delta) - self._extra_cap_term(share))[growth > 0] / growth[growth > 0]
         return math.ceil(needed.min()) if np.isfinite(needed).any() else None
 
-    def _unseen(self, mean: float) -> Floats:
-        """[stake]: what the second copy of an observed cap adds to the log wealth at `mean`."""
+    def _extra_cap_term(self, mean: float) -> Floats:
+        """Return what counting an observed cap twice adds to each stake's log wealth."""
         if not self.cap_observed:
             return np.zeros(len(_STAKES))
         with np.errstate(divide="ignore"):
@@ -112,7 +112,7 @@ class Samples:
 
 
 def mean_upper(losses: Floats, delta: float, cap: float | None = None) -> float:
-    """The bound for one sample of units' mean losses. See `Samples.of` for the cap.
+    """Bound the mean of one sample of units' losses. See `Samples.of` for the cap.
 
     >>> round(mean_upper(np.zeros(100), 0.05, cap=1.0), 4)
     0.0295
@@ -121,5 +121,5 @@ def mean_upper(losses: Floats, delta: float, cap: float | None = None) -> float:
 
 
 def best_possible(units: int, cap: float, delta: float) -> float:
-    """The bound that this many units give if every loss is zero."""
+    """Return the bound that this many units give if every loss is zero."""
     return -cap * math.expm1(math.log(delta) / units)

@@ -11,7 +11,7 @@ from iclgauge.stats.bounds import clopper_pearson_upper
 from iclgauge.stats.dependence import persistence
 
 FEWEST_FOR_A_LEAD = 6
-"""With fewer, even a win on every one happens by chance more than one time in 20."""
+"""With fewer units, even a win on every one happens by chance more than one time in 20."""
 _CLEAN_SWEEP = 20
 _MOST_PERSISTENCE = 0.9
 _ROUNDING = 1e-9
@@ -27,12 +27,12 @@ class Difference:
 
 
 def win_rate(a: Floats, b: Floats) -> float:
-    """The share of [unit] losses on which a is lower. A tie counts half."""
+    """Return the share of [unit] losses on which a is lower. A tie counts half."""
     return float(1 - np.sign(_differences(a, b)).mean()) / 2
 
 
 def mcnemar_difference(a: Floats, b: Floats, alpha: float) -> Difference:
-    """For [row] losses of 0 or 1. The interval excludes 0 just if McNemar's exact test rejects.
+    """Compare [row] losses of 0 or 1. The interval excludes 0 iff McNemar's exact test rejects.
 
     The difference is the share of rows on which the models disagree, times a's excess among those.
     The interval is the product of their exact intervals.
@@ -62,7 +62,7 @@ def mcnemar_difference(a: Floats, b: Floats, alpha: float) -> Difference:
 def mean_difference(
     a: Floats, b: Floats, shares: Floats, alpha: float, *, ordered: bool = False
 ) -> Difference:
-    """For [unit] mean losses, with Student's interval at level 1 - alpha.
+    """Compare [unit] mean losses, with Student's interval at level 1 - alpha.
 
     Args:
         shares: Each unit's weight in the mean. They add up to 1.
@@ -111,5 +111,5 @@ def _differences(a: Floats, b: Floats) -> Floats:
 
 
 def _larger_sizes(count: int) -> Floats:
-    """Sample sizes to try, up to 10,000 times the present one."""
+    """List sample sizes to try, up to 10,000 times the present one."""
     return np.unique(np.ceil(np.geomspace(count + 1, 10_000 * count, 200).round(6)))

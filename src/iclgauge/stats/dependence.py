@@ -10,14 +10,14 @@ _FEWEST_BLOCKS = 5
 
 
 def persistence(deviations: Floats) -> float:
-    """The lag-1 autocorrelation of deviations from a mean, in time order, held within 0 and 1."""
+    """Estimate the lag-1 autocorrelation of deviations in time order, clipped to [0, 1]."""
     total = float(deviations @ deviations)
     r = float(deviations[1:] @ deviations[:-1]) / total if total else 0.0
     return min(max(r + (1 + 3 * r) / len(deviations), 0.0), 1.0)  # A short sample's r is too low.
 
 
 def series_correlation(losses: Floats, groups: Names | Ints, times: Floats | Ints) -> float | None:
-    """Mean rank correlation of [episode] losses between series, at the times that they share.
+    """Return the mean rank correlation of [episode] losses between series, at shared times.
 
     If all series have the same times, this is the mean of Spearman's correlation over all pairs.
     Otherwise a pair counts by the times it shares. Series with constant losses or fewer than
@@ -43,7 +43,7 @@ def series_correlation(losses: Floats, groups: Names | Ints, times: Floats | Int
 
 
 def block_correlation(means: Floats) -> float | None:
-    """Spearman's correlation between each time block's mean loss and the next one's.
+    """Return Spearman's correlation between each time block's mean loss and the next one's.
 
     The means are in time order. None for fewer than five blocks, or constant losses.
     """
@@ -57,7 +57,7 @@ def block_correlation(means: Floats) -> float | None:
 
 
 def _rank_scores(values: Floats, group: Ints) -> Floats:
-    """Mid-ranks within groups 0, 1, ..., at mean 0 and variance 1; all 0 in a constant group."""
+    """Standardise mid-ranks within groups 0, 1, ... A constant group gets all 0."""
     keys = group * len(values) + np.unique(values, return_inverse=True)[1]
     ordered = np.sort(keys)
     ranks = np.searchsorted(ordered, keys, "left") + np.searchsorted(ordered, keys, "right")

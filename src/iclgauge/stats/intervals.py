@@ -12,7 +12,7 @@ EXPLODED = 1e100
 
 
 def finite_losses(losses: Floats) -> Floats:
-    """Losses with NaN, infinity and anything above `EXPLODED` set to `EXPLODED`."""
+    """Set NaN, infinity and any loss above `EXPLODED` to `EXPLODED`."""
     return np.fmin(np.asarray(losses, dtype=np.float64), EXPLODED)
 
 
@@ -60,7 +60,7 @@ def mean_interval(
 def interval_over_units(
     means: Floats, shares: Floats, level: float = 0.95, non_negative: bool = False
 ) -> Interval:
-    """`mean_interval`, from the units' own means and their shares of the weight."""
+    """Compute `mean_interval` from the units' own means and their shares of the weight."""
     mean = float(np.clip(shares @ means, means.min(), means.max()))
     # One unit, or one that holds all the weight to rounding, shows no spread.
     if shares.max() == 1:
@@ -71,7 +71,7 @@ def interval_over_units(
 
 
 def difference_interval(a: Interval, b: Interval) -> Interval:
-    """The interval of a - b for independent samples, by recovering each side's variance (MOVER).
+    """Combine the intervals of independent samples into one for a - b (the MOVER method).
 
     For values on the same units, give their differences to `mean_interval` instead.
     """
@@ -86,7 +86,7 @@ def difference_interval(a: Interval, b: Interval) -> Interval:
 
 
 def _weighted_units(values: Floats, units: Names, weights: Floats | None) -> tuple[Floats, Floats]:
-    """The means of the units that have any weight, and their shares of it."""
+    """Return the means of the units that have any weight, and their shares of it."""
     weights = np.ones(len(values)) if weights is None else np.asarray(weights, dtype=np.float64)
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
         raise ValueError("Weights must be finite, non-negative and not all zero.")
@@ -97,7 +97,7 @@ def _weighted_units(values: Floats, units: Names, weights: Floats | None) -> tup
 
 
 def _margins(deviations: Floats, shares: Floats, level: float) -> tuple[float, float]:
-    """How far the interval reaches below and above the mean."""
+    """Return how far the interval reaches below and above the mean."""
     from scipy.special import stdtrit
 
     # Dividing by 1 - share is Bessel's correction, extended to unequal weights.

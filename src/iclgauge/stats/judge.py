@@ -14,7 +14,7 @@ _BEYOND_CHANCE = 1e-3
 
 
 def judged_mean(judge: Floats, truth: Floats) -> Interval:
-    """The PPI++ estimate (Angelopoulos, Duchi and Zrnic, 2023), with a 95% interval.
+    """Return the PPI++ estimate (Angelopoulos, Duchi and Zrnic, 2023) and a 95% interval.
 
     Both are [unit] values in [0, 1], and `truth` is NaN where it is not known. The labelled mean is
     moved by the slope of truth on judge, times how much the judge's mean on all units differs from

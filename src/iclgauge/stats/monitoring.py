@@ -7,15 +7,13 @@ depends on earlier ones only, so checking often raises no false-alarm rate, and 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy import special
 
 from iclgauge.arrays import Flags, Floats
+from iclgauge.records.check import Verdict
 from iclgauge.stats.next_period import FEWEST_PERIODS, PeriodModel, fit_periods
-
-Verdict = Literal["holds", "broken", "too_early"]
 
 SPAN = 12
 """The number of new periods that share one chance of a false alarm."""
@@ -46,11 +44,11 @@ class UnitCheck:
     """[batch]: the log of the bettor's wealth so far, as a share of the log(1 / delta) needed."""
 
 
-def check_periods(old: Floats, new: Floats, delta: float = 0.05, span: int = SPAN) -> PeriodCheck:
+def check_periods(old: Floats, new: Floats, delta: float = 0.05) -> PeriodCheck:
     """Test new periods' mean losses against the model of the old ones. It is an estimate.
 
-    If nothing has changed, about delta of runs raise an alarm within `span` new periods, and each
-    further `span` adds that chance again. With under 3 old periods the run promised nothing about
+    If nothing has changed, about delta of runs raise an alarm within `SPAN` new periods, and each
+    further `SPAN` adds that chance again. With under 3 old periods the run promised nothing about
     later ones, so the verdict stays `too_early`. A NaN mean counts as an infinite one.
 
     >>> old = np.array([1.0, 1.1, 0.9, 1.0, 1.2, 0.9])
@@ -64,9 +62,9 @@ def check_periods(old: Floats, new: Floats, delta: float = 0.05, span: int = SPA
         return PeriodCheck("too_early", None, np.full(len(new), np.nan))
     model = fit_periods(old)
     if model is None:
-        limits = _record_limits(old, new, delta / span)
+        limits = _streak_limits(old, new, delta / SPAN)
     else:
-        limits = _model_limits(model, new, delta, span)
+        limits = _model_limits(model, new, delta)
     return PeriodCheck(*_verdict((new > limits) | np.isinf(new)), limits)
 
 
@@ -102,13 +100,13 @@ def check_units(
     return UnitCheck(*_verdict(evidence >= 1), evidence)
 
 
-def _model_limits(model: PeriodModel, new: Floats, delta: float, span: int) -> Floats:
-    """The lower of two limits: on this period's surprise, and on the sum of the latest few."""
+def _model_limits(model: PeriodModel, new: Floats, delta: float) -> Floats:
+    """Limit each period's forecast error, and the sum of the latest few. The lower applies."""
 
     def allowed(count: int, share: float) -> float:
         # The error in the fitted centre is common to the surprises, so it grows as count squared.
         variance = count * model.spread**2 + count**2 * (model.scale**2 - model.spread**2)
-        return math.sqrt(variance) * float(special.stdtrit(model.freedom, 1 - share * delta / span))
+        return math.sqrt(variance) * float(special.stdtrit(model.freedom, 1 - share * delta / SPAN))
 
     spike = allowed(1, _SPIKE_SHARE)
     sums = [allowed(count + 1, 1 - _SPIKE_SHARE) for count in range(_RUN)]
@@ -126,8 +124,8 @@ def _model_limits(model: PeriodModel, new: Floats, delta: float, span: int) -> F
     return limits
 
 
-def _record_limits(old: Floats, new: Floats, chance: float) -> Floats:
-    """For old periods with almost no loss: enough new ones in a row must top them all.
+def _streak_limits(old: Floats, new: Floats, chance: float) -> Floats:
+    """Set limits for old periods with almost no loss: several in a row must top them all.
 
     Among exchangeable periods, k given ones top m others one time in (m + k choose k) at most.
     """

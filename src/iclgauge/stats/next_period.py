@@ -44,7 +44,7 @@ class PeriodModel:
         return self.centre + self.autocorrelation * (previous - self.centre)
 
     def margin(self, delta: float) -> float:
-        """How far above `expected` a log mean lies at most, about 1 - delta of the time."""
+        """Return how far above `expected` a log mean lies at most, 1 - delta of the time."""
         from scipy.special import stdtrit
 
         if self.periods < _RESIDUALS_FROM:
@@ -77,7 +77,7 @@ def fit_periods(means: Floats) -> PeriodModel | None:
 
 
 def next_period_upper(means: Floats, delta: float) -> float | None:
-    """The level that the next period's mean loss exceeds about delta of the time.
+    """Return the level that the next period's mean loss exceeds about delta of the time.
 
     Where too few periods have any loss to fit a model, it is the largest mean, provided that there
     are 1 / delta - 1 periods in all. Otherwise there is none.

@@ -24,7 +24,7 @@ RECENT_WEIGHT = 0.3
 OWN_WEIGHT = 0.7
 """The share of a series' own recent error in its width. The rest is the typical error."""
 LEAST_WIDTH = 0.25
-"""In MASE's divisors. Quantiles that coincide would leave nothing to widen."""
+"""As a multiple of MASE's scale. Quantiles that coincide would leave nothing to widen."""
 LEARNING_RATE = 0.2
 WINDOW = 50
 """The periods that the rolling quantile looks back."""
@@ -64,19 +64,14 @@ class Calibration:
     """How many errors the factors rest on."""
 
 
-def calibrate(forecasts: Forecasts, actual: Floats, percent: float) -> Calibration:
-    """The state after the last period. `actual` is [forecast, step], and NaN where unobserved."""
-    return replay(forecasts, actual, percent)[0]
-
-
 def backtest_limits(forecasts: Forecasts, actual: Floats, percent: float) -> tuple[Floats, Floats]:
-    """Low and high [forecast, step] limits from earlier periods only, or NaN if there were none."""
+    """Return low and high [forecast, step] limits from earlier periods only, or else NaN."""
     return replay(forecasts, actual, percent)[1:]
 
 
 def recent_errors(forecasts: Forecasts, actual: Floats, percent: float, count: int) -> Floats:
-    """The recent error of each of `count` series, as `Calibration.recent` holds it."""
-    sizes = _sizes(forecasts.point, actual, *_widths(forecasts, percent))
+    """Return the recent error of each of `count` series, as `Calibration.recent` holds it."""
+    sizes = _scaled_errors(forecasts.point, actual, *_widths(forecasts, percent))
     recent = _Recent(count)
     for rows in _periods(forecasts):
         recent.add(forecasts.series[rows], _mean(sizes[rows], axis=1))
@@ -84,7 +79,7 @@ def recent_errors(forecasts: Forecasts, actual: Floats, percent: float, count: i
 
 
 def limits(forecasts: Forecasts, calibration: Calibration, recent: Floats) -> tuple[Floats, Floats]:
-    """Low and high [forecast, step] limits. NaN in `recent` [forecast] means a typical series."""
+    """Return low and high [forecast, step] limits. NaN in `recent` means a typical series."""
     below, above = _widths(forecasts, float(calibration.percent.item()))
     return _limits(forecasts.point, below, above, forecasts.floor, calibration, recent)
 
@@ -110,10 +105,13 @@ class _Recent:
 def replay(
     forecasts: Forecasts, actual: Floats, percent: float
 ) -> tuple[Calibration, Floats, Floats]:
-    """Go through the periods in order, setting each one's limits before learning from it."""
+    """Go through the periods in order, setting each one's limits before learning from it.
+
+    `actual` is [forecast, step], and NaN where unobserved. Returns the final state and the limits.
+    """
     point, count = forecasts.point, int(forecasts.series.max(initial=-1)) + 1
     below, above = _widths(forecasts, percent)
-    sizes = _sizes(point, actual, below, above)
+    sizes = _scaled_errors(point, actual, below, above)
     errors, seen = _mean(sizes, axis=1), ~np.isnan(sizes)
     sizes[~seen], counts = 0, np.zeros(point.shape[1], dtype=np.int64)
     low, high = np.full(point.shape, np.nan), np.full(point.shape, np.nan)
@@ -164,7 +162,7 @@ def replay(
 
 
 def _step_quantiles(scores: Floats, counts: Ints, level: float) -> Floats:
-    """[step] quantiles of [forecast, step] scores: one pooled quantile times a profile by step.
+    """Estimate each step's quantile of scores, as one pooled quantile times a profile.
 
     Each step has `counts` scores, and 0 in place of the rest. `scores` is overwritten.
     """
@@ -203,7 +201,7 @@ def _limits(
 
 
 def _widths(forecasts: Forecasts, percent: float) -> tuple[Floats, Floats]:
-    """[forecast, step] distances below and above the point, before calibration."""
+    """Return [forecast, step] distances below and above the point, before calibration."""
     point, levels = forecasts.point, np.array(forecasts.levels)
     # A constant history has no naive error, which leaves its level as the only unit.
     scale = np.where(forecasts.scale > 0, forecasts.scale, _mean(np.abs(point), axis=1))[:, None]
@@ -221,8 +219,8 @@ def _widths(forecasts: Forecasts, percent: float) -> tuple[Floats, Floats]:
     return towards(-1), towards(1)
 
 
-def _sizes(point: Floats, actual: Floats, below: Floats, above: Floats) -> Floats:
-    """Absolute errors over the width on their side, and NaN where there is no such number."""
+def _scaled_errors(point: Floats, actual: Floats, below: Floats, above: Floats) -> Floats:
+    """Divide absolute errors by the width on their side, with NaN where that is not finite."""
     sizes = _divide(np.abs(actual - point), np.where(actual < point, below, above))
     return np.where(np.isfinite(sizes), sizes, np.nan)
 

@@ -13,7 +13,7 @@ _RESAMPLES = 1000
 
 
 def share_interval(hits: float, rows: int, units: int | None = None) -> Interval:
-    """An exact binomial 95% interval, as wide as `units` independent rows would make it.
+    """Return an exact binomial 95% interval, as wide as `units` independent rows would give.
 
     >>> round(share_interval(100, 100).low, 4)
     0.9638
@@ -27,7 +27,7 @@ def share_interval(hits: float, rows: int, units: int | None = None) -> Interval
 
 
 def paired_share_gain(ours: Floats, rival: Floats, level: float = 0.95) -> Interval:
-    """Our share of right rows minus the rival's, from [row] values in [0, 1].
+    """Estimate our share of right rows minus the rival's, from [row] values in [0, 1].
 
     Half a row is added to each of the four outcomes (Agresti and Min, 2005), without which a
     handful of disagreements, or none, would look certain.
@@ -42,14 +42,14 @@ def paired_share_gain(ours: Floats, rival: Floats, level: float = 0.95) -> Inter
 
 
 def f1_scores(truth: Ints, predicted: Ints, labels: int) -> Floats:
-    """[label] F1, which is NaN for a label that is neither present nor predicted."""
+    """Return each label's F1, or NaN for a label that is neither present nor predicted."""
     hits = np.bincount(truth[truth == predicted], minlength=labels)
     named = np.bincount(truth, minlength=labels) + np.bincount(predicted, minlength=labels)[:labels]
     return np.asarray(np.divide(2 * hits, named, out=np.full(labels, np.nan), where=named > 0))
 
 
 def macro_f1(truth: Ints, predicted: Ints, labels: int) -> Interval:
-    """With a bootstrap interval that is centred on it, since resampling loses rare labels."""
+    """Return macro F1 with a bootstrap interval, re-centred as resampling loses rare labels."""
     value = float(np.nanmean(f1_scores(truth, predicted, labels)))
     picks = np.random.default_rng(0).integers(len(truth), size=(_RESAMPLES, len(truth)))
     again = np.array([np.nanmean(f1_scores(truth[p], predicted[p], labels)) for p in picks])

@@ -67,7 +67,7 @@ class TwoSamples:
     def _jackknife(
         self, statistic: Callable[[Flags], Floats], slack: Floats | float = 1.0
     ) -> tuple[Floats, Floats, Floats]:
-        """The values, their standard errors, and Satterthwaite's degrees of freedom."""
+        """Return the values, their standard errors, and Satterthwaite's degrees of freedom."""
         values = statistic(np.ones(len(self.second), dtype=bool))
         if not self._groupings:
             return values, np.full(len(values), np.nan), np.ones(len(values))
