@@ -33,7 +33,7 @@ _BASELINE_NAMES = {
 
 
 def baseline_name(key: str) -> str:
-    """A key of `AuditResult.baselines`, as sentences and figures give it."""
+    """Name a key of `AuditResult.baselines` for sentences and figures."""
     return _BASELINE_NAMES.get(key, key.replace("_", " "))
 
 

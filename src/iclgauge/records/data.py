@@ -76,7 +76,7 @@ class DataSummary(Record):
     """Inferences made, and data left out, in sentences."""
 
     def for_covariates(self, read: Sequence[str]) -> Self:
-        """The summary for a model that reads only these, so that a file need hold no others."""
+        """Keep only the covariates that a model reads, so that a file need hold no others."""
         if self.layout is None:
             return self
         roles = self.layout.model_dump(include={"known", "past", "categorical"})

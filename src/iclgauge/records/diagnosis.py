@@ -20,7 +20,7 @@ class Sensitivity(Record):
     mistake: float
     """As a multiple of the series' naive error, which is MASE's scale."""
     error: float
-    """Of the same forecasts, with no mistake."""
+    """The error of the same forecasts, with no mistake."""
     by_age: list[Response]
     failed: int = 0
     """Forecasts that failed only once a value was wrong. They are left out of `by_age`."""

@@ -1,4 +1,4 @@
-"""`prompt.json`: all that a prompted model is, and what it gives for new rows."""
+"""`prompt.json`, which defines a prompted model, and that model's predictions for new rows."""
 
 from typing import Annotated, Literal
 

@@ -44,7 +44,7 @@ class ModelResult(Assessment):
     role: Role = "model"
     description: str = ""
     covariates: list[str] = []
-    """Those that the model reads."""
+    """The covariates that the model reads."""
     metrics: dict[str, float | None] = {}
     """Unclipped estimates. WQL and coverage are None for a model that has no quantiles."""
     interval_level: float | None = None

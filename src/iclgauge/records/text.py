@@ -44,7 +44,7 @@ class PromptStudy(Record):
 
 
 class FineTuning(Record):
-    """Before and after, on validation rows behind the same prompt."""
+    """Before and after, on validation rows with the same prompt."""
 
     steps: int
     loss_before: Interval
@@ -113,7 +113,7 @@ class Answers(Record):
 
 
 class Coverage(Record):
-    """The target's rows that have a text, and those of them that no figure speaks for."""
+    """The target's rows that have a text, and those of them that were not scored."""
 
     rows: int
     repeats: int
@@ -122,7 +122,7 @@ class Coverage(Record):
 
 
 class Change(Record):
-    """The same model behind other demonstrations, beside its own on the same rows."""
+    """The same model with other demonstrations, compared with its own on the same rows."""
 
     kind: Literal["order", "draw", "left_out", "replaced", "shots", "retrieved", "shuffled_labels"]
     name: str

@@ -24,7 +24,7 @@ _LITTER = (".ds_store", "thumbs.db", "desktop.ini")
 _SCORED = (layout.RESULT, layout.STEPS, layout.REPORT)
 _MODELS = (layout.MODEL, layout.WEIGHTS, layout.INTERVALS, layout.PROBES, layout.PROBE_ROWS)
 _TABLES = (layout.SAMPLES, layout.UNITS, layout.EPISODES, layout.BACKTEST)
-# What each command is known to write before it starts. Publishing checks the rest.
+# The files that a command is known in advance to write. Publishing checks the rest.
 _WRITES = {
     "certify": _SCORED,
     "stability": (layout.STABILITY, layout.SAMPLES),
@@ -48,7 +48,7 @@ class Writer:
         return self.path / layout.CACHE
 
     def for_now(self) -> "Writer":
-        """Return where a result goes until it is whole. It never replaces an earlier run."""
+        """Return a writer for the early leaderboard, which never replaces an earlier run."""
         if not listed_in(self.path, overwrite=True) and not (self.path / layout.RESULT).exists():
             return self
         return Writer(self.path / layout.CHECKPOINTS / "leaderboard", self.request, True, [])
@@ -112,7 +112,7 @@ def claim(
 
 
 def listed_in(run: Path, *, overwrite: bool) -> dict[str, str]:
-    """The earlier run's files. With `overwrite`, a manifest that cannot be read lists none."""
+    """List the earlier run's files. With `overwrite`, a damaged manifest lists none."""
     try:
         return manifest.listed(run)
     except InputError:

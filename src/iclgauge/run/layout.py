@@ -60,7 +60,7 @@ def parse_record(path: str | Path, content: bytes, kind: type[R]) -> R:
 
 
 def validated(path: Path, content: object, kind: type[R]) -> R:
-    """The record that `content`, which was read from `path`, holds."""
+    """Build a record from `content`, blaming `path` if that fails."""
     try:
         return kind.model_validate(content)
     except ValidationError as error:

@@ -42,7 +42,7 @@ class Manifest(Record):
 
 
 def stored(run: Path) -> dict[str, str] | None:
-    """The hashes in the folder's manifest, or None if it has none."""
+    """Return the hashes in the folder's manifest, or None if it has none."""
     path = run / layout.MANIFEST
     if not path.exists():
         return None
@@ -52,14 +52,14 @@ def stored(run: Path) -> dict[str, str] | None:
 
 
 def is_missing(run: Path) -> bool:
-    """Whether the run had a manifest and has lost it, as when its record was copied alone."""
+    """True if the run had a manifest and has lost it, as when its record was copied alone."""
     if (run / layout.MANIFEST).exists():
         return False
     return layout.format_of(json_or_empty(run / layout.RESULT)) > 1
 
 
 def listed(run: Path) -> dict[str, str]:
-    """The hash of each file that the run wrote. Without a manifest, its records tell which."""
+    """Return the hash of each file that the run wrote, inferred if it has no manifest."""
     files = stored(run)
     return hashes_of(run, implied(run)) if files is None else files
 
@@ -77,7 +77,7 @@ def digest_of(content: bytes) -> str:
 
 
 def matches(name: str, content: bytes, digest: str) -> bool:
-    """Line ends in text do not count, since version control may change them."""
+    """True if the hash fits. Line ends in text do not count, as git may change them."""
     return digest_of(content) == digest or (
         name.endswith(_TEXT) and digest_of(content.replace(b"\r\n", b"\n")) == digest
     )
@@ -94,7 +94,7 @@ def intact(run: Path, name: str, digest: str) -> bool:
 
 
 def implied(run: Path) -> Iterator[str]:
-    """The files that the records of a run with no manifest show it to have written."""
+    """Infer from its records which files a run with no manifest wrote."""
     settings = json_or_empty(run / layout.SETTINGS)
     request = settings.get("request")
     if not isinstance(request, dict) or "command" not in request or "versions" not in settings:
@@ -109,13 +109,13 @@ def implied(run: Path) -> Iterator[str]:
         yield layout.SAMPLES
     if name == layout.RESULT:
         yield layout.STEPS
-        yield from _report(run, record)
+        yield from _report_files(run, record)
     if request["command"] == "audit":
         yield from (layout.UNITS, layout.EPISODES)
-        yield from _text_model(run) if "text" in record else _numeric_model(request, record)
+        yield from _text_files(run) if "text" in record else _numeric_files(request, record)
 
 
-def _numeric_model(request: dict[str, Any], record: dict[str, Any]) -> Iterator[str]:
+def _numeric_files(request: dict[str, Any], record: dict[str, Any]) -> Iterator[str]:
     yield from (layout.INTERVALS, layout.PROBES)
     if request.get("built_in"):
         yield layout.MODEL
@@ -124,15 +124,15 @@ def _numeric_model(request: dict[str, Any], record: dict[str, Any]) -> Iterator[
         yield layout.WEIGHTS
 
 
-def _text_model(run: Path) -> Iterator[str]:
+def _text_files(run: Path) -> Iterator[str]:
     yield from (layout.PROMPT, layout.PROBE_ROWS)
     with suppress(InputError):
         files = layout.load_record(run / layout.PROMPT, FrozenPrompt).files
         yield from (name for name, digest in files.items() if intact(run, name, digest))
 
 
-def _report(run: Path, record: dict[str, Any]) -> Iterator[str]:
-    """A page embeds its figures, which proves them its own. With no page, their names must do."""
+def _report_files(run: Path, record: dict[str, Any]) -> Iterator[str]:
+    """Yield the page and the figures that it embeds or, with no page, those of known names."""
     page = None
     with suppress(OSError):
         page = (run / layout.REPORT).read_bytes()

@@ -21,10 +21,10 @@ _SECTIONS = {
 
 
 def from_format_1(record: Json, *, built_in: bool) -> Json:
-    """`built_in` says whether the run's model is our transformer. The input is not changed."""
-    record = _completed(record, record["data"]["unit"]) | {"format_version": FORMAT_VERSION}
+    """Migrate a copy of the record. `built_in` says whether its model is our transformer."""
+    record = _add_new_fields(record, record["data"]["unit"]) | {"format_version": FORMAT_VERSION}
     if "ranking" in record:
-        return _of_certify(record)
+        return _migrate_certify(record)
     record["delta"] = record["certificate"]["delta"]
     name = "transformer" if built_in else record["model"]["name"]
     row = {key: record[key] for key in ("risk", "certificate", "horizon")}
@@ -44,9 +44,9 @@ def from_format_1(record: Json, *, built_in: bool) -> Json:
     }
 
 
-def _of_certify(record: Json) -> Json:
+def _migrate_certify(record: Json) -> Json:
     data = record["data"]
-    models = {name: _completed(row, data["unit"]) for name, row in record["models"].items()}
+    models = {name: _add_new_fields(row, data["unit"]) for name, row in record["models"].items()}
     for row in models.values():
         row["metrics"] = _metrics(row, data)
     # Format 1 compared clipped means, so this order agrees with the leads that it stored.
@@ -55,7 +55,7 @@ def _of_certify(record: Json) -> Json:
 
 
 def _metrics(row: Json, data: Json) -> dict[str, float]:
-    """Metrics pool rows, and format 1 averaged units. They agree if each unit has a row a step."""
+    """Recover metrics if each unit has one row a step: format 1 averaged units, not rows."""
     balanced = data["rows_read"] - data["rows_dropped"] == data["target_units"] * data["horizon"]
     if not balanced or any(step["gaps"] for step in row["horizon"]["steps"]):
         return {}
@@ -67,7 +67,7 @@ def _metrics(row: Json, data: Json) -> dict[str, float]:
     }.get(data["metric"], {})
 
 
-def _completed(row: Json, unit: str) -> Json:
+def _add_new_fields(row: Json, unit: str) -> Json:
     given = row["horizon"]["tolerance_origin"].startswith("set by")
     return row | {
         "certificate": row["certificate"] | {"unit": unit},

@@ -12,7 +12,7 @@ PERIODS = "periods.csv"
 
 
 def periods_csv(table: PredictionTable, losses_by_model: Mapping[str, Floats]) -> bytes:
-    """Each model's mean of its finite [row] losses in each period, earliest first.
+    """Tabulate each model's mean of its finite [row] losses by period, earliest first.
 
     For RMSE the losses are squares. `separate` marks the periods that do not overlap. Rows that
     have no order in time make one period with no name.

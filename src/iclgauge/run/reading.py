@@ -16,8 +16,8 @@ from iclgauge.run.swap import recover
 
 
 def load_result(run: str | Path) -> AuditResult:
-    """The record of an audit or of `certify`, in the present format whichever it was written in."""
-    run = _opened(run)
+    """Load the record of an audit or of `certify`, migrated to the present format."""
+    run = _open_run(run)
     path = run / layout.RESULT
     if not path.is_file():
         raise InputError(f"{run} has no {path.name}. Give the --out folder of a finished audit.")
@@ -54,8 +54,8 @@ def read_file(run: str | Path, name: str) -> bytes:
 
 
 def read_files(run: str | Path, names: Iterable[str]) -> dict[str, bytes]:
-    """The files' contents, checked against the manifest. Format 1 has none to check against."""
-    run = _opened(run)
+    """Read files and check them against the manifest. Format 1 has none to check against."""
+    run = _open_run(run)
     listed = _listed(run)
     files = {}
     for name in names:
@@ -71,20 +71,20 @@ def read_files(run: str | Path, names: Iterable[str]) -> dict[str, bytes]:
 
 
 def has_file(run: str | Path, name: str) -> bool:
-    """Whether the run wrote this file. If it has gone since, reading it says so."""
-    run = _opened(run)
+    """True if the run wrote this file. If it has gone since, reading it says so."""
+    run = _open_run(run)
     listed = _listed(run)
     return name in (manifest.implied(run) if listed is None else listed)
 
 
 def paths_of(run: str | Path) -> list[Path]:
-    """Where the run's files are, so that another command's output can stay clear of them."""
-    run = _opened(run)
+    """List the run's files, so that another command does not write over them."""
+    run = _open_run(run)
     listed = manifest.stored(run)
     return [run / name for name in (layout.MANIFEST, *(listed or manifest.implied(run)))]
 
 
-def _opened(run: str | Path) -> Path:
+def _open_run(run: str | Path) -> Path:
     run = Path(run).expanduser()
     recover(run)
     return run

@@ -15,7 +15,6 @@ from iclgauge.settings.base import HOW_IT_RUNS, Settings, as_list
 
 Request = Mapping[str, Any]
 
-_OF_MODELS = ("model", "model_option")
 WAYS_OUT = "Choose another --out, or add --overwrite."
 
 
@@ -27,7 +26,7 @@ def request(
     *,
     repeatable: bool = True,
 ) -> dict[str, Any]:
-    """What was asked for. Two repeatable runs of equal requests give equal results.
+    """Describe what was asked for. Repeatable runs of equal requests give equal results.
 
     `models` gives a digest of each model's identity, by its name. A run is not `repeatable` if
     nothing shows that its learner is the same another time.
@@ -43,8 +42,8 @@ def request(
 
 
 def _weights_in(settings: Settings, options: Sequence[str]) -> list[str]:
-    """SHA-256 of the weights in the folders that these options name, which can change."""
-    named = (name for option in options for name in _listed(getattr(settings, option, None)))
+    """Hash the weights in the folders that these options name, since they can change."""
+    named = (name for option in options for name in _as_paths(getattr(settings, option, None)))
     hashes = []
     for home in (Path(name).expanduser() for name in named):
         for path in sorted([*home.glob("*.safetensors"), *home.glob(layout.PROMPT)]):
@@ -53,12 +52,12 @@ def _weights_in(settings: Settings, options: Sequence[str]) -> list[str]:
     return hashes
 
 
-def _listed(value: Any) -> Any:
+def _as_paths(value: Any) -> Any:
     return [value] if isinstance(value, Path) else as_list(value or [])
 
 
 def data_of(request: Request) -> list[object]:
-    """The request's data, with each file's hash in place of its name."""
+    """Return the request's data, with each file's hash in place of its name."""
     named = [str(request.get("source")), str(request.get("target"))]
     hashes = _mapping(request.get("hashes"))
     for name in sorted(hashes, key=len, reverse=True):
@@ -67,8 +66,9 @@ def data_of(request: Request) -> list[object]:
 
 
 def without_models(request: Request) -> dict[str, Any]:
-    """All that must stay the same when a model is added."""
-    left_out = ("max_calls", *HOW_IT_RUNS, *(() if request.get("models") is None else _OF_MODELS))
+    """Return the parts of a request that must stay the same when a model is added."""
+    of_models = () if request.get("models") is None else ("model", "model_option")
+    left_out = ("max_calls", *HOW_IT_RUNS, *of_models)
     settings = _mapping(request.get("settings"))
     return {
         **{key: request.get(key) for key in ("command", "repeatable", "given_weights")},
@@ -78,7 +78,7 @@ def without_models(request: Request) -> dict[str, Any]:
 
 
 def objection(earlier: Request, new: Request, *, finished: bool) -> str | None:
-    """Why `new` may not take the place of `earlier` unasked, to follow "The folder holds"."""
+    """Say why `new` may not replace `earlier`, in words that follow "The folder holds"."""
     if "repeatable" not in earlier:
         return f"another run, from an earlier iclgauge. {WAYS_OUT}"
     if not new["repeatable"] or without_models(earlier) != without_models(new):
@@ -103,7 +103,7 @@ def objection(earlier: Request, new: Request, *, finished: bool) -> str | None:
 
 
 def request_in(run: Path) -> dict[str, Any]:
-    """The request of the folder's finished run."""
+    """Return the request of the folder's finished run."""
     return _mapping(read_json(run, layout.SETTINGS).get("request"))
 
 
@@ -114,7 +114,7 @@ def _mapping(value: object) -> dict[str, Any]:
 def split_alike(
     run: Path, earlier: DataSummary, data: DataSummary, settings: Settings, decisive: set[str]
 ) -> bool:
-    """Whether `run`, whose data was `earlier`, had these inputs and `decisive` options."""
+    """True if `run`, whose data was `earlier`, had these inputs and `decisive` options."""
     asked = _mapping(request_in(run).get("settings"))
     return (
         list(data.hashes.values()) == list(earlier.hashes.values())

@@ -59,7 +59,7 @@ def recover(run: Path) -> None:
 
 
 def inside(run: Path, name: str) -> bool:
-    """False if a link on the way to the file leads out of the folder."""
+    """True unless a link on the way to the file leads out of the folder."""
     return (run / name).parent.resolve().is_relative_to(run.resolve())
 
 

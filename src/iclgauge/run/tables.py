@@ -17,7 +17,7 @@ _STEP_COLUMNS = sorted(HorizonStep.model_fields, key=lambda name: name == "next_
 
 
 def steps_csv(result: AuditResult) -> bytes:
-    """Losses and bounds by step: every model's from `certify`, and else the chosen model's."""
+    """Tabulate losses and bounds by step, for the chosen model or, from `certify`, for all."""
     steps = result.horizon.steps
     columns: dict[str, Any] = {}
     if result.data.origin == "predictions":
@@ -27,7 +27,7 @@ def steps_csv(result: AuditResult) -> bytes:
 
 
 def samples_csv(episodes: "Episodes", effects: Floats, trusted: bool) -> bytes:
-    """Every screened sample's effect. `trusted` says whether retraining bore the screen out."""
+    """Tabulate each sample's screened effect. `trusted` is whether retraining confirmed it."""
     return csv_bytes(
         {
             "index": np.arange(len(episodes)),

@@ -58,7 +58,7 @@ def update(run: str | Path, files: Mapping[str, bytes], *, replacing: str | None
 
 
 def update_held(run: Path, files: Mapping[str, bytes], replacing: str | None = None) -> None:
-    """As `update`, for a caller that holds the lock."""
+    """Do as `update` does, for a caller that holds the lock."""
     listed, has_manifest = manifest.listed(run), (run / layout.MANIFEST).exists()
     for name, content in files.items():
         _check_place(run, manifest.plain_name(name))
@@ -111,7 +111,7 @@ def _check_place(run: Path, name: str) -> None:
 
 
 def paths_among(inputs: Iterable[object]) -> Iterator[Path]:
-    """The files and folders that exist among whatever the user gave."""
+    """Yield the files and folders that exist among whatever the user gave."""
     for each in inputs:
         if isinstance(each, Mapping):
             yield from paths_among(each.values())

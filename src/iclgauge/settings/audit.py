@@ -55,7 +55,7 @@ class ModelSettings(TrainingSettings, DataSettings):
 
     @property
     def step_count(self) -> int:
-        """For series and tasks. Text has a plan of its own."""
+        """The training steps for series and tasks. Text has a plan of its own."""
         return self.budget.steps if self.steps is None else self.steps
 
 
@@ -98,7 +98,7 @@ class AuditSettings(ClusterSettings, TextAuditSettings, ScoringSettings, Stabili
         return bool(self.twins) or any(each is not None and each is not False for each in given)
 
     def options_by_model(self, names: Sequence[str]) -> dict[str, dict[str, Any]]:
-        """Values are read as JSON where they are that, and as text otherwise."""
+        """Group --model-option by model. Values are read as JSON if valid, else as text."""
         found: dict[str, dict[str, Any]] = {name: {} for name in names}
         for text in self.model_option:
             left, equals, value = text.partition("=")

@@ -17,7 +17,7 @@ def flag(field: str) -> str:
 
 
 def broken_rule(problem: Mapping[str, Any]) -> str:
-    """The message of one of pydantic's errors."""
+    """Return the message of one of pydantic's errors."""
     return str(problem["msg"]).removeprefix("Value error, ")
 
 
@@ -27,7 +27,7 @@ def cannot_be(option: str, value: object, problem: Mapping[str, Any]) -> str:
 
 
 def with_commas(value: object) -> object:
-    """A list of columns as the command line writes it."""
+    """Join a list of columns as the command line writes it."""
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
 
 

@@ -92,7 +92,7 @@ class BoundsSettings(Settings):
     @field_validator("samples", "steps", "batch_size", mode="before")
     @classmethod
     def _read_powers_of_ten(cls, count: Any) -> Any:
-        """Sound bounds need counts like 2e50, which nobody should have to write out."""
+        """Accept counts such as 2e50, which sound bounds need."""
         if isinstance(count, str | float) and _SCIENTIFIC.fullmatch(str(count)):
             return f"{Decimal(str(count)):f}"
         return count

@@ -38,7 +38,7 @@ class EndpointSettings(Settings):
 
     @model_validator(mode="after")
     def _check_url(self) -> Self:
-        """The message does not repeat the URL, which may hold a secret."""
+        """Check the URL without repeating it, since it may hold a secret."""
         if self.base_url is not None:
             url = urlsplit(self.base_url)
             if url.scheme not in ("http", "https") or not url.hostname:

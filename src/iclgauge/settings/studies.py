@@ -71,14 +71,14 @@ class CellSettings(ModelSettings):
         return self.for_audit().options_by_model([self.model])[self.model]
 
     def for_audit(self) -> AuditSettings:
-        """The settings with which an audit would read this data and make this model."""
+        """Return the settings with which an audit would read this data and make this model."""
         given = self.model_dump(include=set(ModelSettings.model_fields), exclude_defaults=True)
         own = {"target_samples": self.target_samples, "model_option": self.model_option}
         return AuditSettings.checked(given | own)
 
 
 class MixSettings(ComputeSettings):
-    """Of the cell that tunes a language model, which only table4 uses."""
+    """Settings of the cell that tunes a language model, which only table4 uses."""
 
     model: str
     model_digest: str

@@ -70,7 +70,7 @@ class PromptSettings(ComputeSettings):
     @field_validator("prompt", mode="before")
     @classmethod
     def _as_prompts(cls, value: Any) -> object:
-        """From Python, a prompt may be the list of messages itself."""
+        """Accept the list of messages itself as a prompt, from Python."""
         several = value if isinstance(value, list | tuple) else [] if value is None else [value]
         several = [several] if any(isinstance(each, Mapping) for each in several) else several
         return [json.dumps(k, default=str) if isinstance(k, list) else str(k) for k in several]
@@ -232,7 +232,7 @@ def _check_calibration(calibration: str | None, scoring: Scoring) -> None:
 
 
 def parse_mixes(text: str) -> list[float]:
-    """The target's share of the demonstrations in each ratio.
+    """Return the target's share of the demonstrations in each ratio.
 
     >>> parse_mixes("8:0, 3:1")
     [0.0, 0.25]
@@ -245,7 +245,7 @@ def parse_mixes(text: str) -> list[float]:
 
 
 def parse_label_names(text: str) -> dict[str, str]:
-    """Names by code. A comma that is not followed by `CODE=` belongs to the name.
+    """Map codes to names. A comma that is not followed by `CODE=` belongs to the name.
 
     >>> parse_label_names("-1=bad, 1=good, really")
     {'-1': 'bad', '1': 'good, really'}
