@@ -11,14 +11,14 @@ from iclgauge.learners.chronos import with_covariates
 from iclgauge.problems.forecasting.queries import SeriesQueries
 
 MOST_CONTEXT = 2048
-"""Of a training window, unless --context is given. Chronos-2 forecasts from longer ones."""
+"""The most past values in a training window, unless --context is given."""
 MOST_VALUES = 2**26
 
 
 def as_episodes(
     parts: Sequence[Examples], context: int, horizon: int, covariates: bool
 ) -> list[NumericEpisodes]:
-    """Episodes of one length, with at most `context` past values and `horizon` outputs."""
+    """Convert windows to episodes of at most `context` past values and `horizon` outputs."""
     asked = [part.queries for part in parts if isinstance(part.queries, SeriesQueries)]
     context = min(context, max(int((each.end - each.start).max()) for each in asked))
     return [
@@ -57,7 +57,7 @@ def _episodes(
 
 
 def _covariates(query: SeriesQueries, window: Floats) -> Floats:
-    """[position, covariate] numbers, as Chronos-2 encodes them when it forecasts."""
+    """Encode the covariates as [position, covariate], as Chronos-2 does to forecast."""
     from chronos.chronos2.preprocess import from_list_of_dicts
 
     history = window[: -query.horizon].T

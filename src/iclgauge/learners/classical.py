@@ -1,4 +1,4 @@
-"""The simple forecasters that a model has to beat, and the one that it cannot."""
+"""Classical baselines and their tuning, and the Bayes predictor of a task."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -66,7 +66,7 @@ class Seasonal(Baseline):
 
 @dataclass(frozen=True)
 class Tuned(Baseline):
-    """The best candidate for each use: a rollout often wants a heavier penalty."""
+    """The best candidate for one-step forecasts and for rollouts, which want more penalty."""
 
     teacher_forced: Forecaster
     rolled_out: Forecaster
@@ -103,7 +103,7 @@ def baseline_fits(
     period: int | None,
     task: Task | None = None,
 ) -> dict[str, Callable[[], Baseline]]:
-    """For each baseline that applies, a call that fits it on `train` and tunes it."""
+    """Map each baseline that applies to a call that fits it on `train` and tunes it."""
     if lags < 1:
         raise ValueError(f"A ridge autoregression needs at least one lag, not {lags}.")
     fits: dict[str, Callable[[], Baseline]] = {"zero": Zero}
@@ -131,7 +131,7 @@ def baseline_fits(
 
 
 def _in_context_candidates(train: NumericEpisodes, lags: int, period: int | None) -> Candidates:
-    # Half a series prompt is left for rows to fit on. A demonstration holds few lags.
+    # Lags take at most half of the history, or one demonstration, to leave rows to fit on.
     most = min(lags, train.horizon if train.segment_len else max(1, train.prompt_len // 2))
     orders = {1, period + 1 if period is not None and period < most else (most + 1) // 2, most}
     return f"ridge autoregression of order up to {most}, fitted on each prompt", [

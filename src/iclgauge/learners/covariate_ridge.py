@@ -19,7 +19,7 @@ from iclgauge.problems.numeric import NumericDevelopment
 
 FIT = "covariates.json"
 Features = list[tuple[str, str | None]]
-"""Each one's covariate, and the category that it indicates if it is not a number."""
+"""Each feature's covariate and, for a one-hot feature, its category."""
 
 _MOST_CATEGORIES, _MOST_COEFFICIENTS = 12, 1500
 _MOST_PRODUCTS, _FEWEST_WINDOWS, _MOST_TUNED_ON = 10**11, 500, 500
@@ -52,7 +52,7 @@ class CovariateRidge(Predictor):
         lags = max(1, min(lags, _MOST_COEFFICIENTS // width))
         most = _MOST_PRODUCTS // (train.horizon * (lags * width) ** 2)
         train = train.at_most(max(most, _FEWEST_WINDOWS))
-        train, tuning = (_widened(each, *windows(each), features) for each in (train, tuning))
+        train, tuning = (_with_covariates(x, *windows(x), features) for x in (train, tuning))
         fits = fit_pooled(train, lags, POOLED_PENALTIES)
         fits = [replace(fit, past=len(features) - known, known=known) for fit in fits]
         about = (
@@ -75,20 +75,20 @@ class CovariateRidge(Predictor):
 
     def _forecast(self, queries: SeriesQueries, answers: Floats | None) -> Predictions:
         episodes = queries.episodes(None, answers)
-        wide = _widened(episodes, queries, queries.ahead, self._features)
+        wide = _with_covariates(episodes, queries, queries.ahead, self._features)
         scaled = self._model.forecast(wide, rollout=answers is None)[..., : episodes.dim]
         return Predictions(episodes.in_user_units(scaled))
 
 
-def _widened(
+def _with_covariates(
     episodes: NumericEpisodes, queries: SeriesQueries, later: Records | None, features: Features
 ) -> NumericEpisodes:
-    """The episodes with a variable for each feature. `later` is [episode, step] covariates."""
+    """Add a variable for each feature. `later` holds [episode, step] future covariates."""
     assert queries.covariates is not None
     context, columns = episodes.prompt_len, [episodes.values]
     before = np.maximum(queries.end[:, None] + np.arange(-context, 0), queries.start[:, None])
     # An effect keeps its size in the user's units, however calm or wild one context happens to be.
-    size = _SPREADS_IN_A_RANGE * (_usual_moves(queries) / episodes.scale).mean(axis=1)
+    size = _SPREADS_IN_A_RANGE * (_mean_changes(queries) / episodes.scale).mean(axis=1)
     for name, category in features:
         history = queries.covariates[name]
         given = later is not None and name in (later.dtype.names or ())
@@ -97,7 +97,7 @@ def _widened(
         window: Any = carried(np.concatenate([history[before], ahead], axis=1))
         if category is None:
             seen = window if name in queries.known else window[:, :context]
-            unit = _ranges(history, queries, seen)
+            unit = _recent_ranges(history, queries, seen)
         else:
             window, unit = (window == category) * 1.0, np.ones(len(window))
         centred = window - window[:, :context].mean(axis=1, keepdims=True)
@@ -108,22 +108,22 @@ def _widened(
     return replace(episodes, values=np.concatenate(columns, axis=2))
 
 
-def _lately(values: Floats, queries: SeriesQueries) -> list[Floats]:
+def _recent(values: Floats, queries: SeriesQueries) -> list[Floats]:
     starts = np.maximum(queries.start, queries.end - _RECENT_STEPS)
     return [values[start:end] for start, end in zip(starts, queries.end, strict=True)]
 
 
-def _usual_moves(queries: SeriesQueries) -> Floats:
-    """[query, variable]: the mean absolute change over one step."""
-    moves = (np.abs(np.diff(own, axis=0)) for own in _lately(queries.values, queries))
+def _mean_changes(queries: SeriesQueries) -> Floats:
+    """Return the [query, variable] mean absolute change over one step."""
+    moves = (np.abs(np.diff(own, axis=0)) for own in _recent(queries.values, queries))
     return np.array(
         [np.nansum(own, axis=0) / max(np.isfinite(own[:, 0]).sum(), 1) for own in moves]
     )
 
 
-def _ranges(history: Floats, queries: SeriesQueries, window: Floats) -> Floats:
-    """How far a covariate has ranged lately, so that one coefficient suits series of any size."""
-    own = _lately(history, queries)
+def _recent_ranges(history: Floats, queries: SeriesQueries, window: Floats) -> Floats:
+    """Return a covariate's recent range, so that one coefficient suits series of any size."""
+    own = _recent(history, queries)
     high = np.fmax([np.fmax.reduce(each) for each in own], window.max(axis=1))
     low = np.fmin([np.fmin.reduce(each) for each in own], window.min(axis=1))
     return np.where(high > low, high - low, np.inf)

@@ -36,11 +36,11 @@ from iclgauge.run import folder
 from iclgauge.settings.audit import AuditSettings
 
 SAMPLES, OUTPUTS = "samples.npz", "outputs.npy"
-"""A few queries, and what the object made of them. They show whether it is still the same one."""
+"""A few queries and the model's predictions, to check later that it is the same model."""
 CODE = "code.sha256"
-"""It stands in for them if the object is random."""
+"""A digest of the code, saved instead if the model is random."""
 _NOT_FOUND = "Run iclgauge in the folder that holds the module, or give the path of its .py file."
-_NOT_MADE = "Check the object's name and its options."
+_NOT_BUILT = "Check the object's name and its options."
 
 
 def name_of(given: object) -> str:
@@ -60,7 +60,7 @@ def is_trainable(given: Any) -> bool:
 
 @register
 class Custom(Learner):
-    """By name it is python:MODULE:OBJECT.
+    """A Python object, given directly or named as python:MODULE:OBJECT.
 
     A class, or a function that needs no input, is called with the options to make the model. That
     happens under the seed, and it gets the data's `dim` if it asks for one.
@@ -87,12 +87,12 @@ class Custom(Learner):
             raise InputError(f"Write --model {self.name} as python:MODULE:OBJECT.")
         try:
             if self._named is None:
-                self._named = getattr(_imported(module), attribute)
+                self._named = getattr(_import(module), attribute)
             found = self._named
             if self.reseeds and is_module(found):
                 with _seeded(self.settings.seed):
-                    return getattr(_run_again(_imported(module)), attribute)
-            needed = _needed(found) - set(self.options)
+                    return getattr(_run_again(_import(module)), attribute)
+            needed = _required_parameters(found) - set(self.options)
             if isinstance(found, type) or (isfunction(found) and needed <= {"dim"}):
                 sized = {"dim": self.dim()} if "dim" in needed and self.dim else {}
                 with _seeded(self.settings.seed):
@@ -100,12 +100,12 @@ class Custom(Learner):
         except (Exception, SystemExit) as error:
             raise InputError(
                 f"Cannot load --model {self.name} ({explain(error)}). "
-                + (_NOT_FOUND if isinstance(error, ImportError | OSError) else _NOT_MADE)
+                + (_NOT_FOUND if isinstance(error, ImportError | OSError) else _NOT_BUILT)
             ) from error
         return partial(found, **self.options) if self.options else found
 
     def size_for(self, data: Any) -> None:
-        """Let a class that asks for `dim` have this data's. It must come before `given`."""
+        """Pass this data's `dim` to a class that asks for it. Call this before `given`."""
         self.dim = lambda: data.windows().train.dim
 
     def fingerprint(self, data: NumericDevelopment) -> Sequence[object]:
@@ -117,17 +117,17 @@ class Custom(Learner):
         self._network = self._network or self._as_network(code)
         if self._network:
             self.trains, recipe = True, self._network.fingerprint(data)
-            return [code, *recipe, _outputs(self._network.untrained(), data.samples)]
+            return [code, *recipe, _predict(self._network.untrained(), data.samples)]
         # A Forecaster's episodes, and so its predictions, follow from the queries alone.
         self.frozen, predictor = True, self._frozen(data)
-        self._outputs = _outputs(predictor, data.samples)
+        self._outputs = _predict(predictor, data.samples)
         self._lengths = {*predictor.lengths} if isinstance(predictor, FunctionPredictor) else set()
         if (data.known or data.past) and _reads_covariates(predictor, data.samples):
             assert isinstance(data.samples, SeriesQueries)
-            plain = _outputs(predictor, data.samples.without_covariates())
+            plain = _predict(predictor, data.samples.without_covariates())
             self.covariates = [*data.known, *data.past]
             self.needs_covariates = bool(np.isnan(plain).all())
-        if not _agree(self._outputs, _outputs(predictor, data.samples)):
+        if not _agree(self._outputs, _predict(predictor, data.samples)):
             progress.note(f"{self.name} is random, so no later run can reuse its predictions.")
             self._outputs = np.empty(0)
             return [os.urandom(16)]
@@ -145,7 +145,7 @@ class Custom(Learner):
         predictor = self._network.fit(data, others) if self._network else self._frozen(data)
         if isinstance(data.samples, SeriesQueries):
             outputs = io.BytesIO()
-            np.save(outputs, _outputs(predictor, data.samples) if self._network else self._outputs)
+            np.save(outputs, _predict(predictor, data.samples) if self._network else self._outputs)
             own = {SAMPLES: data.samples.to_bytes(), OUTPUTS: outputs.getvalue()}
             if not (self._network or self._outputs.size):
                 own, predictor.random = {CODE: self._code.encode()}, True
@@ -161,19 +161,19 @@ class Custom(Learner):
             self.dim = lambda: arrays_from(files[folder.PROBES], folder.PROBES)["values"].shape[2]
         network = self._network or self._as_network()
         if bool(network) != any(name.endswith(".safetensors") for name in files):
-            raise self._another_model()
+            raise self._mismatch_error()
         predictor = network.load(files, others) if network else self._frozen(None)
         if OUTPUTS in files:
             samples = SeriesQueries.from_bytes(files[SAMPLES])
             audited = np.load(io.BytesIO(files[OUTPUTS]), allow_pickle=False)
-            if not _agree(audited, _outputs(predictor, samples), samples.ranges):
-                raise self._another_model()
+            if not _agree(audited, _predict(predictor, samples), samples.ranges):
+                raise self._mismatch_error()
         if CODE in files and files[CODE].decode() != code_digest(self.given):
-            raise self._another_model()
+            raise self._mismatch_error()
         return predictor
 
     def portable(self, files: Files) -> Learner:
-        """A named class travels as its code, and is called again there. A module travels whole."""
+        """Copy it for a worker, which calls a named class again, but gets a torch module whole."""
         if self._named is None or is_module(self.given):
             return type(self).of(self.given, self.address, self.settings)
         learner = type(self)(self.address, self.settings, self.options)
@@ -210,7 +210,7 @@ class Custom(Learner):
             )
         return FunctionPredictor(given, self.name)
 
-    def _another_model(self) -> InputError:
+    def _mismatch_error(self) -> InputError:
         return InputError(
             f"This is not the {self.name} that the run audited: it gives other forecasts, of which "
             "the run's errors and intervals say nothing. Pass the audited one, or audit this one."
@@ -218,15 +218,15 @@ class Custom(Learner):
 
 
 def module_name(module: str) -> str:
-    """Its key in `sys.modules`. A file's own name may be that of another file or module."""
+    """Return its key in `sys.modules`, made unique since files can share a name."""
     if not module.endswith(".py"):
         return module
     file = Path(module).expanduser().resolve()
     return f"{file.stem}_{digest([file])[:8]}"
 
 
-def _imported(module: str) -> ModuleType:
-    """As `python -m` would, look in the working folder too; or in that of a named file."""
+def _import(module: str) -> ModuleType:
+    """Import a .py file, or a module that may be in the working folder, as `python -m` would."""
     file = Path(module).expanduser().resolve()
     home = str(file.parent if module.endswith(".py") else Path.cwd())
     if home not in sys.path:
@@ -248,8 +248,8 @@ def _run_again(module: ModuleType) -> ModuleType:
     return again
 
 
-def _needed(found: Any) -> set[str]:
-    """The parameters without a default. A class's *args does not count, as torch gives all one."""
+def _required_parameters(found: Any) -> set[str]:
+    """Name the parameters with no default, except a class's *args: every torch module has it."""
     try:
         parameters = signature(found).parameters.values()
     except (TypeError, ValueError):
@@ -278,8 +278,8 @@ def _seeded(seed: int) -> Iterator[None]:
             torch.set_rng_state(states[2])
 
 
-def _outputs(predictor: Predictor, samples: Queries) -> Floats:
-    """A failure is reported when the model predicts the holdout, so here it is only NaN."""
+def _predict(predictor: Predictor, samples: Queries) -> Floats:
+    """Predict the samples, giving NaN on failure. The holdout's prediction will report it."""
     try:
         with progress.watched_by(None):
             return Runner("", predictor).predict(samples).point
@@ -288,7 +288,7 @@ def _outputs(predictor: Predictor, samples: Queries) -> Floats:
 
 
 def _reads_covariates(predictor: Predictor, samples: Queries) -> bool:
-    """Its forecasts could not show this: a flag may well be off in all of the samples."""
+    """True if it accesses covariates, which may well leave the samples' forecasts unchanged."""
     read = []
 
     class Watched(SeriesQueries):
@@ -302,11 +302,11 @@ def _reads_covariates(predictor: Predictor, samples: Queries) -> bool:
             read.append(True)
             return super().future_covariates
 
-    _outputs(predictor, Watched(**vars(samples)))
+    _predict(predictor, Watched(**vars(samples)))
     return bool(read)
 
 
 def _agree(a: Floats, b: Floats, ranges: Floats | None = None) -> bool:
-    """True if equal but for rounding. With the series' `ranges`, that of another machine too."""
+    """True if equal but for rounding. Give the series' `ranges` to allow for another machine."""
     slack = 0.0 if ranges is None else 1e-4 * ranges[:, None]
     return a.shape == b.shape and np.allclose(a, b, rtol=1e-12, atol=slack, equal_nan=True)

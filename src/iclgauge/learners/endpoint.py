@@ -20,19 +20,19 @@ from iclgauge.learners.prompted import (
     CHANGE_BUDGETS,
     PromptedModel,
     TextLearner,
-    saved_prompt,
+    read_prompt,
 )
 from iclgauge.learners.variants import halving, search_calls
 from iclgauge.problems.text import Reply, TextDevelopment, TextQueries, as_predictions
 from iclgauge.records.frozen_prompt import FrozenPrompt
 from iclgauge.settings.audit import AuditSettings
 
-_OF_CLIENT = {"concurrency": 8, "timeout": 120, "retries": 6}
-_SET_HERE = ("model", "messages", "stream", "n")
+_CLIENT_OPTIONS = {"concurrency": 8, "timeout": 120, "retries": 6}
+_RESERVED_OPTIONS = ("model", "messages", "stream", "n")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _LABEL_TOKENS, _THINKING_TOKENS = 16, 8192
 _FAILURES_TO_STOP = 4
-# Options are saved with the run.
+# Options are saved with the run, so they must hold no secret.
 _SECRET = re.compile(r"^[^=]*(key|header|authorization)|bearer\s", re.IGNORECASE)
 _THOUGHT = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
 
@@ -51,14 +51,14 @@ class Budget:
             self.left -= 1
 
 
-class Served(PromptedModel):
+class EndpointModel(PromptedModel):
     def __init__(self, saved: FrozenPrompt, options: Mapping[str, Any], budget: Budget) -> None:
         try:
             import openai
         except ImportError as error:
             raise missing_extra("An endpoint needs", "api", error) from error
         super().__init__(saved)
-        own, self._budget, self._openai = _OF_CLIENT | dict(options), budget, openai
+        own, self._budget, self._openai = _CLIENT_OPTIONS | dict(options), budget, openai
         self.description = f"{saved.model} at {saved.base_url}"
         self.batch_size = int(max(1, own["concurrency"]))
         self.spent, self._failing, self._refused = Counter[str](), 0, 0
@@ -72,17 +72,17 @@ class Served(PromptedModel):
             # Neither a redirect, nor a proxy for a local server, may take the texts elsewhere.
             http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=not local),
         )
-        self._given = {key: value for key, value in options.items() if key not in _OF_CLIENT}
-        self._asked: dict[str, Any] = {"temperature": 0}
+        self._given = {k: v for k, v in options.items() if k not in _CLIENT_OPTIONS}
+        self._defaults: dict[str, Any] = {"temperature": 0}
         if not {"max_tokens", "max_completion_tokens"} & set(self._given):
-            self._asked["max_tokens"] = saved.longest_answer
+            self._defaults["max_tokens"] = saved.longest_answer
 
     def predict(self, queries: TextQueries) -> Predictions:
         chats = [self.chat.render(*each) for each in queries.prompts(self.shown)]
         # The first goes alone, to learn what the server accepts.
         outcomes = [] if self.spent["calls"] else [self._ask(chats.pop(0))]
-        if outcomes and self._is_hopeless(outcomes[0]):
-            raise self._stopped(outcomes[0])
+        if outcomes and self._is_fatal(outcomes[0]):
+            raise self._stop_error(outcomes[0])
         with ThreadPoolExecutor(self.batch_size) as pool:
             outcomes += pool.map(self._ask, chats)
         errors = [each for each in outcomes if isinstance(each, Exception)]
@@ -98,7 +98,7 @@ class Served(PromptedModel):
         lasting = [each for each in errors if getattr(each, "status_code", None) != 400]
         self._failing = self._failing + len(lasting) if len(lasting) == len(outcomes) else 0
         if self._failing >= _FAILURES_TO_STOP:
-            raise self._stopped(lasting[0])
+            raise self._stop_error(lasting[0])
         before, refused = self._refused, len(errors) - len(lasting)
         self._refused = 0 if any(replies) else before + refused
         if before < _FAILURES_TO_STOP <= self._refused:
@@ -106,12 +106,12 @@ class Served(PromptedModel):
             trial = self._ask(self.chat.render("Hello", self.shown.shared))
             if getattr(trial, "status_code", None) == 400:
                 raise StoppedError(
-                    f"{self.description} refuses even a text of one word ({self._said(trial)}). "
+                    f"{self.description} refuses even a text of one word ({self._explain(trial)}). "
                     "Check the model's name, the prompt and --model-option."
                 )
-        return as_predictions(replies, self._said(errors[0]) if errors else None)
+        return as_predictions(replies, self._explain(errors[0]) if errors else None)
 
-    def _is_hopeless(self, outcome: object) -> bool:
+    def _is_fatal(self, outcome: object) -> bool:
         status = getattr(outcome, "status_code", 0)
         return (
             type(outcome) is self._openai.APIConnectionError
@@ -119,23 +119,23 @@ class Served(PromptedModel):
             or 300 <= status < 400
         )
 
-    def _said(self, error: object) -> str:
-        return self._hidden(f"{type(error).__name__}: {error}")[:300]
+    def _explain(self, error: object) -> str:
+        return self._redact(f"{type(error).__name__}: {error}")[:300]
 
-    def _stopped(self, error: object) -> StoppedError:
+    def _stop_error(self, error: object) -> StoppedError:
         return StoppedError(
-            f"{self.description} fails ({self._said(error)}). Check --base-url, the model's name "
-            "and OPENAI_API_KEY. An audit goes on from any replies that it saved."
+            f"{self.description} fails ({self._explain(error)}). Check --base-url, the model's "
+            "name and OPENAI_API_KEY. An audit goes on from any replies that it saved."
         )
 
     def _ask(self, messages: list[dict[str, str]]) -> Reply | Exception:
-        """What a refusal or an empty reply shows about the server holds for all later calls."""
+        """Send one chat. If the server rejects a default option, adjust it for all later calls."""
         while True:
-            asked = self._asked
+            defaults = self._defaults
             try:
-                reply = self._send(messages, asked)
+                reply = self._send(messages, defaults)
             except self._openai.BadRequestError as error:
-                if (mended := _without_refused(asked, str(error))) is None:
+                if (adjusted := _drop_rejected_option(defaults, str(error))) is None:
                     return cast(Exception, error)
             except (self._openai.OpenAIError, StoppedError) as error:
                 return error
@@ -144,28 +144,28 @@ class Served(PromptedModel):
             else:
                 # A reasoning model's thoughts count against the limit.
                 short = [
-                    k for k, v in asked.items() if k.startswith("max_") and v < _THINKING_TOKENS
+                    k for k, v in defaults.items() if k.startswith("max_") and v < _THINKING_TOKENS
                 ]
                 if reply["text"].strip() or not (reply["cut_off"] and short):
                     return reply
-                mended = asked | {short[0]: _THINKING_TOKENS}
-            self._asked = mended
+                adjusted = defaults | {short[0]: _THINKING_TOKENS}
+            self._defaults = adjusted
 
-    def _send(self, messages: Any, asked: dict[str, Any]) -> Reply:
+    def _send(self, messages: Any, defaults: dict[str, Any]) -> Reply:
         self._budget.spend()
         with self._budget.lock:
             self.spent["calls"] += 1
         found = self._client.chat.completions.create(
-            model=self.saved.model, messages=messages, extra_body=asked | self._given
+            model=self.saved.model, messages=messages, extra_body=defaults | self._given
         )
         choice = found.choices[0]
         refusal = getattr(choice.message, "refusal", None)
         reply = Reply(
-            text=self._hidden(_THOUGHT.sub("", refusal or choice.message.content or "")),
+            text=self._redact(_THOUGHT.sub("", refusal or choice.message.content or "")),
             refused=bool(refusal) or choice.finish_reason == "content_filter",
             cut_off=choice.finish_reason == "length",
-            served_by=self._hidden(found.model or ""),
-            fingerprint=self._hidden(found.system_fingerprint or ""),
+            served_by=self._redact(found.model or ""),
+            fingerprint=self._redact(found.system_fingerprint or ""),
         )
         reply["cut_off"] &= not any(each in reply["text"].lstrip() for each in self.saved.stop)
         if found.usage and found.usage.prompt_tokens:
@@ -175,18 +175,18 @@ class Served(PromptedModel):
                 self.spent.update(prompt=reply["prompt_tokens"], completion=reply["tokens"])
         return reply
 
-    def _hidden(self, text: str) -> str:
-        """Some servers repeat the key. A few letters are a placeholder, and may be in any word."""
+    def _redact(self, text: str) -> str:
+        """Hide the API key, which some servers echo. A short placeholder key is left alone."""
         return text.replace(self._key, "[the key]") if len(self._key) >= 8 else text
 
 
-def _without_refused(asked: dict[str, Any], complaint: str) -> dict[str, Any] | None:
-    rest = {key: value for key, value in asked.items() if key not in complaint}
-    if "max_tokens" in asked and "max_completion_tokens" in complaint:
+def _drop_rejected_option(defaults: dict[str, Any], complaint: str) -> dict[str, Any] | None:
+    rest = {key: value for key, value in defaults.items() if key not in complaint}
+    if "max_tokens" in defaults and "max_completion_tokens" in complaint:
         rest.pop("max_tokens", None)
-        return rest | {"max_completion_tokens": asked["max_tokens"]}
-    if "temperature" in asked and "temperature" not in rest:
-        return {key: value for key, value in asked.items() if key != "temperature"}
+        return rest | {"max_completion_tokens": defaults["max_tokens"]}
+    if "temperature" in defaults and "temperature" not in rest:
+        return {key: value for key, value in defaults.items() if key != "temperature"}
     return None
 
 
@@ -195,17 +195,18 @@ class Endpoint(TextLearner):
     names, frozen = ("openai",), True
 
     def __init__(self, name: str, settings: AuditSettings, options: Mapping[str, Any]) -> None:
-        """How calls are paced is no part of the model, so changing it loses no saved reply."""
-        super().__init__(name, settings, {k: v for k, v in options.items() if k not in _OF_CLIENT})
-        self._client = {key: value for key, value in options.items() if key in _OF_CLIENT}
+        """Keep the client's options out of the cache key, so that changing them loses no reply."""
+        own = {key: value for key, value in options.items() if key not in _CLIENT_OPTIONS}
+        super().__init__(name, settings, own)
+        self._client = {key: value for key, value in options.items() if key in _CLIENT_OPTIONS}
 
     def fingerprint(self, data: Any) -> Sequence[object]:
-        data = self.checked(data)
-        self._model = self.served(self.as_given(data, model=self.argument), data.shared)
+        data = self.require_text(data)
+        self._model = self.served(self.chat_prompt(data, model=self.argument), data.shared)
         return [self._model.saved]
 
-    def served(self, prompt: FrozenPrompt, shared: dict[str, Any] | None = None) -> Served:
-        """Endpoints with the same `shared` have one budget of calls."""
+    def served(self, prompt: FrozenPrompt, shared: dict[str, Any] | None = None) -> EndpointModel:
+        """Connect to the model. Endpoints with the same `shared` have one budget of calls."""
         settings, shared = self.settings, {} if shared is None else shared
         if not (self.argument and settings.base_url):
             raise InputError(
@@ -215,18 +216,18 @@ class Endpoint(TextLearner):
         if settings.has_template:
             raise InputError("An endpoint reads chat messages. Give --prompt, not --template.")
         for key, value in (self._client | self.options).items():
-            if key in _SET_HERE or _SECRET.search(f"{key}={value}"):
+            if key in _RESERVED_OPTIONS or _SECRET.search(f"{key}={value}"):
                 raise InputError(
                     f"--model-option cannot set {key}. The key goes in OPENAI_API_KEY."
                 )
-            if key in _OF_CLIENT and not (isinstance(value, int | float) and value >= 0):
+            if key in _CLIENT_OPTIONS and not (isinstance(value, int | float) and value >= 0):
                 raise InputError(f"--model-option {key} must be a number, and not negative.")
         longest, labels = settings.horizon or ANSWER_TOKENS, prompt.labels
         if labels and not settings.match:
             longest = _LABEL_TOKENS + max(len(label.encode()) for label in labels)
         own = {"base_url": settings.base_url, "longest_answer": longest, "stop": settings.stop}
         budget = shared.setdefault("calls", self._budget())
-        return Served(prompt.model_copy(update=own), self._client | self.options, budget)
+        return EndpointModel(prompt.model_copy(update=own), self._client | self.options, budget)
 
     def fit(self, data: TextDevelopment, others: Mapping[str, Predictor]) -> Predictor:
         rows = data.data.splits.summary.splits["holdout"].units
@@ -244,15 +245,15 @@ class Endpoint(TextLearner):
         return self._model
 
     def load(self, files: Files, others: Mapping[str, Predictor]) -> Predictor:
-        """Someone else's run must not send this user's texts and key to a place of its choosing."""
-        saved, url = saved_prompt(files), self.settings.base_url
+        """Require a remote URL again, since a shared run could send texts and key anywhere."""
+        saved, url = read_prompt(files), self.settings.base_url
         if url is None and urlsplit(saved.base_url or "").hostname not in _LOOPBACK:
             raise InputError(
                 f"The run audited {saved.model} at {saved.base_url}. To send your texts there, "
                 "give that as --base-url."
             )
         saved = saved.model_copy(update={"base_url": url or saved.base_url})
-        return Served(saved, self.options, self._budget())
+        return EndpointModel(saved, self.options, self._budget())
 
     def _budget(self) -> Budget:
         return Budget(float("inf") if self.settings.max_calls is None else self.settings.max_calls)

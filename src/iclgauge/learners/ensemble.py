@@ -72,7 +72,7 @@ class _Mean(Predictor):
 
 
 def average(parts: Sequence[Predictions]) -> Predictions:
-    """The mean point. Its quantiles lie as far from it as those of the parts that have any."""
+    """Average the points, and the quantiles' offsets from them in the parts that have any."""
     point = np.mean([part.point for part in parts], axis=0)
     error = next((part.error for part in parts if part.error), None)
     spread = [part for part in parts if part.levels]

@@ -1,4 +1,4 @@
-"""A `Forecaster`, which works on scaled episodes, as a predictor in the user's units, and back."""
+"""Adapters between a `Forecaster` (scaled episodes) and a `Predictor` (the user's units)."""
 
 from dataclasses import dataclass
 
@@ -23,13 +23,9 @@ class EpisodePredictor(Predictor):
     def __init__(
         self, model: Forecaster, description: str, context: int | None = None, *, scale: bool = True
     ) -> None:
-        """`context` is by default the problem's own. Without `scale`, no digit is lost."""
-        self.model, self.description, self._context, self._scale = (
-            model,
-            description,
-            context,
-            scale,
-        )
+        """`context` defaults to the problem's. `scale=False` avoids the rounding of scaling."""
+        self.model, self.description = model, description
+        self._context, self._scale = context, scale
 
     def predict(self, queries: NumericQueries) -> Predictions:
         return self._forecast(queries, None)
@@ -51,7 +47,7 @@ class EpisodePredictor(Predictor):
 
 @dataclass(frozen=True)
 class OnEpisodes(Forecaster):
-    """Any predictor, scored on a problem's episodes. A failed prediction is refused."""
+    """A predictor as a `Forecaster` of a problem's episodes. It raises if a prediction fails."""
 
     problem: NumericProblem
     predictor: Predictor

@@ -35,13 +35,13 @@ class FunctionPredictor(Predictor):
     description = "your own function"
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
-        self._function, self._name, self._asked = function, name, list[str]()
+        self._function, self._name, self._keywords = function, name, list[str]()
         self.lengths: set[int] = set()
         """How many steps the function has returned."""
         self.length: int | None = None
-        """The one such number on a few sample queries, if there was only one."""
+        """How many it returned on the sample queries, if that was always the same."""
         with suppress(TypeError, ValueError):  # A built-in function may have no signature.
-            self._asked = [each for each in _COVARIATES if each in signature(function).parameters]
+            self._keywords = [k for k in _COVARIATES if k in signature(function).parameters]
 
     def predict(self, queries: NumericQueries) -> Predictions:
         point, error = np.full(queries.shape, np.nan), None
@@ -51,7 +51,7 @@ class FunctionPredictor(Predictor):
             self._check_arguments()
             prompts = list(zip(*queries.episodes().pairs, strict=True))
         past = future = [Columns()] * len(queries)
-        if self._asked:
+        if self._keywords:
             past, future = queries.past_covariates, queries.future_covariates
         for k, prompt in enumerate(prompts):
             where = f"{queries.series[k]} at {queries.label[k]}"
@@ -86,10 +86,11 @@ class FunctionPredictor(Predictor):
                 "past_covariates": {name: whole[name][: len(known)].copy() for name in past},
                 "future_covariates": {name: whole[name][len(known) :].copy() for name in future},
             }
-            given = self._call([values], where, wanted, **{k: covariates[k] for k in self._asked})
+            named = {key: covariates[key] for key in self._keywords}
+            given = self._call([values], where, wanted, **named)
             steps = given.reshape(-1, 1) if dim == 1 and given.ndim < 2 else np.atleast_2d(given)
             if steps.shape[1:] != (dim,) or not len(steps):
-                raise self._refusal(f"shape {given.shape}", where, wanted)
+                raise self._bad_return(f"shape {given.shape}", where, wanted)
             self.lengths.add(len(steps))
             steps = steps[: len(forecast) - done]
             forecast[done : done + len(steps)] = steps
@@ -98,7 +99,7 @@ class FunctionPredictor(Predictor):
     def _label(self, prompt: tuple[Floats, ...], where: str) -> float:
         given = self._call([part.copy() for part in prompt], where, "one number")
         if given.size != 1:
-            raise self._refusal(f"shape {given.shape}", where, "one number")
+            raise self._bad_return(f"shape {given.shape}", where, "one number")
         return float(given.item())
 
     def _call(self, arguments: list[Floats], where: str, wanted: str, **named: Columns) -> Floats:
@@ -111,7 +112,7 @@ class FunctionPredictor(Predictor):
         except ValueError:  # a ragged list
             given = np.asarray(None)
         if given.dtype.kind not in "biuf":
-            raise self._refusal(f"a {type(answer).__name__}, not plain numbers,", where, wanted)
+            raise self._bad_return(f"a {type(answer).__name__}, not plain numbers,", where, wanted)
         return given
 
     def _check_arguments(self) -> None:
@@ -123,5 +124,5 @@ class FunctionPredictor(Predictor):
                 "takes other arguments. Make it return the query's label from those three."
             ) from None
 
-    def _refusal(self, found: str, where: str, wanted: str) -> InputError:
+    def _bad_return(self, found: str, where: str, wanted: str) -> InputError:
         return InputError(f"{self._name} returned {found} for {where}. It must return {wanted}.")

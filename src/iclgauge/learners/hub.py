@@ -27,7 +27,7 @@ class Snapshot:
     """None for a folder."""
     path: Path
     hash: str
-    """Of the weights and the config."""
+    """A digest of the weights and the config."""
 
 
 def is_location(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a Python object is made of, so that an edited one never gets another's predictions."""
+"""A digest of a Python object's code, so that editing it invalidates its cached predictions."""
 
 import dis
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _ASSIGNMENTS = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
 
 
 def code_digest(given: object) -> str:
-    """Of the instructions that make its predictions, and the numbers and arrays that they read.
+    """Hash the instructions that make its predictions, and the numbers and arrays they read.
 
     It follows the user's own helpers. It leaves out the insides of installed libraries, lists and
     dicts, and whatever the code itself assigns to, such as a count of calls.
@@ -28,7 +28,7 @@ def code_digest(given: object) -> str:
 
 
 def _parts(value: Any, owner: object, seen: dict[tuple[int, int], object]) -> Iterator[object]:
-    """`owner` is the object whose method `value` is."""
+    """Yield what to hash. `owner` is the object that `value` is a method of."""
     if isinstance(value, Number) or (isinstance(value, np.ndarray) and not value.dtype.hasobject):
         yield value
         return
@@ -58,7 +58,7 @@ def _parts(value: Any, owner: object, seen: dict[tuple[int, int], object]) -> It
 
 
 def _read_by(function: FunctionType, owner: object) -> list[tuple[Any, object]]:
-    """Its defaults, and whatever it names in its closure, its module or its object."""
+    """List its defaults, and whatever it names in its closure, its module or its object."""
     steps = [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
     assigned = {step.argval for step in steps if step.opname in _ASSIGNMENTS}
     names = [name for code in _nested(function.__code__) for name in code.co_names]

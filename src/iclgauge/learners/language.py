@@ -19,8 +19,8 @@ from iclgauge.learners.prompted import (
     ANSWER_TOKENS,
     PromptedModel,
     TextLearner,
-    prompted_in,
-    saved_prompt,
+    find_prompted,
+    read_prompt,
 )
 from iclgauge.problems.text import (
     Reply,
@@ -43,17 +43,8 @@ if TYPE_CHECKING:
     from iclgauge.nets.language.tuning import Tuning
 
 _PROBES_KEPT = 64
-_CHOICES = {
-    "reweight",
-    "effort",
-    "tuning",
-    "rank",
-    "selection",
-    "mix",
-    "draws",
-    "calibration",
-    "shots",
-}
+_TUNING_OPTIONS = {"reweight", "effort", "tuning", "rank"}
+_PROMPT_OPTIONS = {"selection", "mix", "draws", "calibration", "shots"}
 
 
 class LocalModel(PromptedModel):
@@ -107,13 +98,13 @@ class Language(TextLearner):
     _setup: TextSetup | None = None
 
     def fingerprint(self, data: Any) -> Sequence[object]:
-        data, settings = self.checked(data), self.settings
+        data, settings = self.require_text(data), self.settings
         self.refuse_options()
         self.assumption = assumption_of(
-            settings.init or _home_of(self.argument), data.data, settings
+            settings.init or _source_run(self.argument), data.data, settings
         )
         if data.as_it_is:
-            self.frozen, self._model = True, self._as_it_is(data)
+            self.frozen, self._model = True, self._load_pretrained(data)
             return [self._model.saved, self._model.network.model.tokenizer.chat_template]
         from iclgauge.fitting.language.fit import fit_text
         from iclgauge.fitting.language.plan import planned
@@ -126,21 +117,16 @@ class Language(TextLearner):
             data.data, settings, planned(settings)[0], name, self.chat
         )
         self._fitted, start = cache(lambda: fit_text(setup, settings)), setup.study.start
-        recipe = settings.model_dump(include={*TrainingSettings.model_fields, *_CHOICES})
+        options = {*TrainingSettings.model_fields, *_TUNING_OPTIONS, *_PROMPT_OPTIONS}
+        recipe, weights = settings.model_dump(include=options), start is not None and start.numpy()
         chat = setup.network.model.tokenizer.chat_template
-        return [
-            setup.saved,
-            chat,
-            recipe,
-            data.data.demonstrations,
-            start is not None and start.numpy(),
-        ]
+        return [setup.saved, chat, recipe, data.data.demonstrations, weights]
 
     def fit(self, data: TextDevelopment, others: Mapping[str, Predictor]) -> Predictor:
         if self._setup is None:
             return self._model
         fitted = self._fitted()
-        model = from_fit(self._setup, fitted, fitted.predictor, tuned=fitted.study is not None)
+        model = _from_fit(self._setup, fitted, fitted.predictor, tuned=fitted.study is not None)
         probes = ProbeRows(rows=as_saved(fitted.validation.rows[:_PROBES_KEPT]))
         model.files = {**model.files, folder.PROBE_ROWS: folder.record_bytes(probes)}
         model.setup, model.fitted = self._setup, self._fitted
@@ -150,7 +136,7 @@ class Language(TextLearner):
         from iclgauge.fitting.language.files import load_tuning
         from iclgauge.training.hardware import device_for_weights
 
-        saved, settings = saved_prompt(files), self.settings
+        saved, settings = read_prompt(files), self.settings
         moved_to = self.options.get("moved_to")
         weights = load_tuning(
             saved,
@@ -164,7 +150,7 @@ class Language(TextLearner):
             model.setup, model.fitted = self._setup, self._fitted
         return model
 
-    def _as_it_is(self, data: TextDevelopment) -> LocalModel:
+    def _load_pretrained(self, data: TextDevelopment) -> LocalModel:
         from iclgauge.fitting.language.files import describe
         from iclgauge.nets.language import load_language_model
         from iclgauge.nets.language.tuning import Tuning
@@ -187,24 +173,24 @@ class Language(TextLearner):
 
 @register
 class Rejected(Language):
-    """The same prompt with the weights that lost on validation rows."""
+    """The fine-tuned or the original weights, whichever lost on validation, with one prompt."""
 
     names = ("fine_tuned", "untuned")  # type: ignore[assignment]
     combines = True
 
     def fingerprint(self, data: Any) -> Sequence[object]:
-        if self.checked(data).as_it_is or self.settings.steps == 0:
+        if self.require_text(data).as_it_is or self.settings.steps == 0:
             raise NotApplicableError(f"{self.name} needs a model that is fine-tuned.")
         return ()
 
     def fit(self, data: TextDevelopment, others: Mapping[str, Predictor]) -> Predictor:
-        tuned, model = self.kind == "fine_tuned", prompted_in(others, None)[1]
+        tuned, model = self.kind == "fine_tuned", find_prompted(others, None)[1]
         if not (isinstance(model, LocalModel) and model.setup) or model.saved.fine_tuned == tuned:
             raise NotApplicableError("The model itself has these weights.")
-        return from_fit(model.setup, model.fitted(), model.fitted().rejected, tuned=tuned)
+        return _from_fit(model.setup, model.fitted(), model.fitted().rejected, tuned=tuned)
 
 
-def from_fit(
+def _from_fit(
     setup: TextSetup, fitted: TextFitted, prompted: Prompted, *, tuned: bool
 ) -> LocalModel:
     from iclgauge.fitting.language.files import with_weights
@@ -217,8 +203,8 @@ def from_fit(
     return LocalModel(saved, files, tuning, theta)
 
 
-def _home_of(model: str) -> Path | None:
-    """The run whose fully tuned model this is, if it is one."""
+def _source_run(model: str) -> Path | None:
+    """Return the run that this model's folder belongs to, if it is a run's fully tuned model."""
     run = Path(model).expanduser().resolve().parent
     inside = Path(model).expanduser().is_dir()
     return (

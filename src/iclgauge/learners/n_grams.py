@@ -1,4 +1,4 @@
-"""The rivals of a model that learns a law of tokens from its prompt."""
+"""N-gram baselines for tasks on sequences of tokens."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The rivals of a model that learns functions or systems from its prompt."""
+"""Baselines for tasks on functions and dynamical systems, fitted on each prompt."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ _VALUES_AT_ONCE = 2**20
 
 @dataclass(frozen=True)
 class OnPairs(Forecaster):
-    """One of `prompt_fits`. With no demonstrations it predicts zero."""
+    """An estimator from `prompt_fits`. With no demonstrations it predicts zero."""
 
     fit: Callable[[Floats, Floats, Floats], Floats]
     limit: float = np.inf
@@ -85,7 +85,7 @@ def label_candidates(task: Task | None) -> dict[str, Candidates]:
 
 @dataclass(frozen=True)
 class VectorRidge(Forecaster):
-    """Each value on all variables' last `lags` values, fitted on one episode's own past.
+    """A ridge vector autoregression of order `lags`, fitted on one episode's own past.
 
     Zeros stand in for what lies before the start. Under teacher forcing, each revealed output
     joins the fit.

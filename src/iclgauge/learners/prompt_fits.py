@@ -23,7 +23,7 @@ def lasso(inputs: Floats, labels: Floats, queries: Floats, *, penalty: float) ->
 
 
 def averaging(inputs: Floats, labels: Floats, queries: Floats) -> Floats:
-    """w is the mean of y x, which is unbiased for standard normal inputs."""
+    """Take the mean of y x as the weights, which is unbiased for standard normal inputs."""
     return np.asarray((np.vecdot(inputs, queries[:, None]) * labels).mean(axis=1))
 
 
@@ -36,7 +36,7 @@ def nearest_neighbours(inputs: Floats, labels: Floats, queries: Floats, *, count
 def greedy_tree(
     inputs: Floats, labels: Floats, queries: Floats, *, depth: int, signs: bool = False
 ) -> Floats:
-    """CART for squared error, on the inputs or their signs. Only the query's path is grown."""
+    """Fit CART for squared error, on the inputs or their signs. Grow only the query's path."""
     if signs:
         inputs, queries = np.sign(inputs), np.sign(queries)
     n, shots, _ = inputs.shape
@@ -65,7 +65,7 @@ def greedy_tree(
 def pool_posterior(
     inputs: Floats, labels: Floats, queries: Floats, *, pool: Floats, noise: float
 ) -> Floats:
-    """The posterior mean if w is one of the [function, variable] `pool`: perfect memorising."""
+    """Predict the posterior mean, given that w is a row of the [function, variable] `pool`."""
     predictions = np.empty(len(inputs))
     for k, query in enumerate(queries):
         misfit = np.square(inputs[k] @ pool.T - labels[k, :, None]).sum(axis=0)

@@ -15,8 +15,8 @@ from iclgauge.settings.text import DEFAULT_SHOTS
 ANSWER_TOKENS = 256
 """The most that a model may write, unless --horizon says otherwise."""
 CHANGE_BUDGETS = {"quick": (2, 40, 2), "standard": (5, 120, 3), "thorough": (20, 1000, 8)}
-"""For varying the demonstrations, by effort: calls as a multiple of the rows, the most rows for one
-change, and the number of other draws."""
+"""For varying the demonstrations, by --effort: (calls per holdout row, the most rows for one
+change, random draws of other demonstrations)."""
 
 
 class PromptedModel(Predictor):
@@ -36,15 +36,15 @@ class TextLearner(Learner):
     chat: Chat | None = None
     """The user's prompt file."""
 
-    def checked(self, data: Any) -> TextDevelopment:
+    def require_text(self, data: Any) -> TextDevelopment:
         if not isinstance(data, TextDevelopment):
             raise NotApplicableError(
                 f"{self.name} is for text. Name its columns with --text and --label."
             )
         return data
 
-    def as_given(self, data: TextDevelopment, **more: Any) -> FrozenPrompt:
-        """The prompt of a model that is reached through chat messages alone."""
+    def chat_prompt(self, data: TextDevelopment, **more: Any) -> FrozenPrompt:
+        """Build the prompt of a model that is reached through chat messages alone."""
         layout, shown, settings = data.data.layout, data.data.demonstrations, self.settings
         if shown is None:
             shots = min(DEFAULT_SHOTS if settings.shots is None else settings.shots, len(data.pool))
@@ -53,12 +53,12 @@ class TextLearner(Learner):
         return FrozenPrompt(**dict(layout), messages=list(chat.messages), **shown.saved, **more)
 
 
-def saved_prompt(files: Files) -> FrozenPrompt:
+def read_prompt(files: Files) -> FrozenPrompt:
     return folder.parse_record(folder.PROMPT, files[folder.PROMPT], FrozenPrompt)
 
 
-def prompted_in(others: Mapping[str, Predictor], name: str | None) -> tuple[str, PromptedModel]:
-    """The named row, or else the first that reads a prompt."""
+def find_prompted(others: Mapping[str, Predictor], name: str | None) -> tuple[str, PromptedModel]:
+    """Return the named model, or else the first that reads a prompt, with its name."""
     for key in others if name is None else filter(others.__contains__, [name]):
         if isinstance(found := getattr(others[key], "predictor", None), PromptedModel):
             return key, found

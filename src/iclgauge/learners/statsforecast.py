@@ -111,7 +111,7 @@ def _forecast(
 
 
 def _regressors(past: Columns, future: Columns, horizon: int) -> dict[str, Floats]:
-    """The known covariates, less any that this history cannot tell from the others."""
+    """Encode the known covariates, dropping any that are constant or collinear so far."""
     kept: list[Floats] = []
     for name in future:
         whole = carried(np.concatenate([past[name], future[name]]))

@@ -21,7 +21,7 @@ _FIT = "fit.json"
 _FEWEST_ROWS = 20
 
 
-class Plain(Predictor):
+class _Classifier(Predictor):
     cached, batch_size = False, None
 
     def __init__(
@@ -42,7 +42,7 @@ class Majority(TextLearner):
     names = ("majority",)
 
     def fingerprint(self, data: Any) -> Sequence[object]:
-        if not self.checked(data).matcher.labels:
+        if not self.require_text(data).matcher.labels:
             raise NotApplicableError(f"{self.name} needs labels.")
         if data.commonest is not None:
             self.assumption = "The commonest of these rows' labels is the commonest in general."
@@ -54,29 +54,23 @@ class Majority(TextLearner):
         )
         counts = Counter(row.label for row in rows)
         label = data.commonest or max(data.matcher.labels, key=counts.__getitem__)
-        return self.load(
-            {
-                _FIT: json.dumps(
-                    {"label": label, "of": "scored" if data.commonest else where}
-                ).encode()
-            },
-            others,
-        )
+        fit = {"label": label, "of": "scored" if data.commonest else where}
+        return self.load({_FIT: json.dumps(fit).encode()}, others)
 
     def load(self, files: Files, others: Mapping[str, Predictor]) -> Predictor:
         fit = json.loads(files[_FIT])
-        return Plain(f"the commonest label of the {fit['of']} rows", fit, None)
+        return _Classifier(f"the commonest label of the {fit['of']} rows", fit, None)
 
 
 @register
-class Words(TextLearner):
+class WordCounts(TextLearner):
     """It saves its rows and is fitted again on loading, since scikit-learn saves only pickles."""
 
     names = ("bag_of_words",)
     _ABOUT = "logistic regression on words and character triples"
 
     def fingerprint(self, data: Any) -> Sequence[object]:
-        pool = self.checked(data).pool
+        pool = self.require_text(data).pool
         if not data.matcher.labels or len(pool) < _FEWEST_ROWS or len({r.label for r in pool}) < 2:
             raise NotApplicableError(f"{self.name} needs {_FEWEST_ROWS} labelled rows to fit on.")
         return ()
@@ -91,9 +85,9 @@ class Words(TextLearner):
         checked = coded(data.validation.labelled) if data.validation else None
         model = BagOfWords((texts, truth), checked, len(labels), PENALTIES)
         fit = {"labels": labels, "penalty": model.penalty, "texts": texts, "truth": truth.tolist()}
-        return Plain(self._ABOUT, fit, model)
+        return _Classifier(self._ABOUT, fit, model)
 
     def load(self, files: Files, others: Mapping[str, Predictor]) -> Predictor:
         fit = json.loads(files[_FIT])
-        rows = fit["texts"], np.array(fit["truth"])
-        return Plain(self._ABOUT, fit, BagOfWords(rows, None, len(fit["labels"]), [fit["penalty"]]))
+        rows, count = (fit["texts"], np.array(fit["truth"])), len(fit["labels"])
+        return _Classifier(self._ABOUT, fit, BagOfWords(rows, None, count, [fit["penalty"]]))

@@ -15,14 +15,14 @@ from iclgauge.data.text.fields import values_of
 from iclgauge.errors import InputError, explain
 from iclgauge.learners.custom import Custom
 from iclgauge.learners.identity import code_digest
-from iclgauge.learners.prompted import PromptedModel, TextLearner, saved_prompt
+from iclgauge.learners.prompted import PromptedModel, TextLearner, read_prompt
 from iclgauge.problems.text import Reply, TextQueries, as_predictions, replies_of
 from iclgauge.records.frozen_prompt import FrozenPrompt
 
 _IDENTITY = "identity.json"
 
 
-class Called(PromptedModel):
+class _FunctionModel(PromptedModel):
     description, batch_size = "your own function", 16
 
     def __init__(self, saved: FrozenPrompt, function: Callable[..., Any]) -> None:
@@ -57,12 +57,12 @@ class TextFunction(Custom, TextLearner):
             raise InputError(
                 f"The learner {self.name} must be a function from a text to its label."
             )
-        saved, first = self.as_given(data, model=self.name), None
+        saved, first = self.chat_prompt(data, model=self.name), None
         with suppress(ValueError):  # Some built-in functions have no signature.
             first = next(iter(signature(self.given).parameters), None)
         if self.chat is None and first != "messages":
             saved = FrozenPrompt(**dict(data.data.layout), model=self.name)
-        self._model, texts = Called(saved, self.given), data.samples.texts
+        self._model, texts = _FunctionModel(saved, self.given), data.samples.texts
         code, outputs = code_digest(self.given), self._model.outputs(texts)
         random = outputs != self._model.outputs(texts)
         known = {
@@ -80,8 +80,8 @@ class TextFunction(Custom, TextLearner):
         return self._model
 
     def load(self, files: Files, others: Mapping[str, Predictor]) -> Predictor:
-        """A few labels say little, so the code counts too, where the same Python compiled it."""
-        model, known = Called(saved_prompt(files), self.given), json.loads(files[_IDENTITY])
+        """Check that it is the audited function: by sample replies and, in one Python, by code."""
+        model, known = _FunctionModel(read_prompt(files), self.given), json.loads(files[_IDENTITY])
         comparable = known["python"] == sys.version or known["outputs"] is None
         edited = comparable and known["code"] != code_digest(self.given)
         if edited or (known["outputs"] and known["outputs"] != model.outputs(known["texts"])):

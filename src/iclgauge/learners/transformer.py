@@ -1,4 +1,4 @@
-"""Networks that are trained here: our transformer, and through it the user's own module."""
+"""Networks that are trained here: the built-in transformer, or the user's torch module."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class TrainedPredictor(EpisodePredictor):
     capabilities = frozenset({"runs", "stepwise", "trained"})
     model: TrainedForecaster
     training: Callable[[], Training]
-    """How it came about. After loading from the cache, calling this trains it again."""
+    """Returns its training, which must run again if the model came from the cache."""
 
 
 class PatchPredictor(TrainedPredictor):
@@ -63,8 +63,7 @@ def training_of(audit: Audit, model: str) -> Training | None:
     return predictor.training() if isinstance(predictor, TrainedPredictor) else None
 
 
-def diagnosed(audit: Audit, model: str) -> tuple[NumericProblem, Training]:
-    """For a section that needs "trained"."""
+def problem_and_training(audit: Audit, model: str) -> tuple[NumericProblem, Training]:
     training = training_of(audit, model)
     assert training is not None
     assert isinstance(audit.problem, NumericProblem)
@@ -72,7 +71,7 @@ def diagnosed(audit: Audit, model: str) -> tuple[NumericProblem, Training]:
 
 
 def splits_of(audit: Audit, model: str) -> Splits[NumericEpisodes]:
-    """The windows of every part, of the kind that the model was trained on if it was."""
+    """Return the splits, cut into the kind of window that the model was trained on, if any."""
     problem, training = audit.problem, training_of(audit, model)
     assert isinstance(problem, NumericProblem)
     return problem.splits_like(training.validation) if training else problem.splits

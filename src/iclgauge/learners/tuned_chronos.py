@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import tempfile
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
-from pathlib import Path
-from shutil import rmtree
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -45,7 +41,7 @@ class TunedPipeline(Pipeline):
 
 @register
 class TunedChronos(Learner):
-    """By name it is tuned:MODEL. It keeps the frozen weights unless validation shows a gain."""
+    """tuned:MODEL, which keeps the pretrained weights unless validation shows a gain."""
 
     names = ("tuned",)
     trains = True
@@ -74,7 +70,7 @@ class TunedChronos(Learner):
         self._recipe = TrainingSettings.checked({"steps": _STEPS, "lr": _LR[family]} | given | own)
         if not self._recipe.steps:
             raise InputError(f"{self.name} needs --steps 1 or more. Or name {self.base.name}.")
-        data.windows()  # Data that has no room for them is refused now.
+        data.windows()  # Raises now if the series are too short for training windows.
         self.tuned = cache(lambda: self._tune(data))
         return [*frozen, self._recipe.model_dump(include=_RECIPE), self.settings.reweight]
 
@@ -83,17 +79,14 @@ class TunedChronos(Learner):
         return self.load(self._network.files(theta), others)
 
     def load(self, files: Files, others: Mapping[str, Predictor]) -> Predictor:
-        folder = Path(tempfile.mkdtemp())
-        predictor = TunedPipeline(hub.Snapshot(self.name, None, folder, ""), self.base, 0)
-        weakref.finalize(predictor, rmtree, folder, ignore_errors=True)
-        for name, content in files.items():
-            (folder / Path(name).name).write_bytes(content)
+        found = hub.unpacked(files, {"location": self.name, "revision": None, "hash": ""})
+        predictor = TunedPipeline(found, self.base, 0)
         predictor.files, predictor.learner = files, self
         predictor.description = "fine-tuned here, if that helped on validation data"
         return predictor
 
     def losses(self, theta: Tensor, examples: Examples, metric: Metric) -> Floats:
-        """The [row] losses of the model with these values, by the code that later forecasts."""
+        """Compute [row] losses with the weights `theta`, by the same code that later forecasts."""
         runner = Runner(self.name, self._frozen)
         predicted = self._network.run(theta, lambda: runner.predict(examples.queries))
         return counted_losses(examples.table, examples.rows(predicted), metric, self.settings.cap)
@@ -116,14 +109,14 @@ class TunedChronos(Learner):
             pipeline.model, self.base.name, self.base.found.hash, variables
         )
 
-        weighs = self.settings.reweight != "off" and splits.summary.target is not None
-        if weighs and not len(splits.adapt):
-            weighs = False
+        reweights = self.settings.reweight != "off" and splits.summary.target is not None
+        if reweights and not len(splits.adapt):
+            reweights = False
             progress.note(
                 f"{self.name} tries uniform weights only, since the target's adapt split is too "
                 "short for a window. Give it more with --split, or lower --context."
             )
-        held_out = splits.validation if weighs else splits.validation.join(splits.adapt)
+        held_out = splits.validation if reweights else splits.validation.join(splits.adapt)
         drawn = recipe.steps * (recipe.batch_size or DEFAULT_BATCH_SIZE)
         count = self.settings.samples or max(drawn // 2, _FEWEST_WINDOWS)
         longest = min(pipeline.model_context_length, self.settings.context or MOST_CONTEXT)
@@ -132,16 +125,14 @@ class TunedChronos(Learner):
             whole(splits.train.at_most(count)),
             whole(splits.spare.at_most(_SPARES)),
             whole(held_out.at_most(_VALIDATION_WINDOWS)),
-            *([whole(splits.adapt.at_most(count))] if weighs else []),
+            *([whole(splits.adapt.at_most(count))] if reweights else []),
         ]
         shape = longest, pipeline.model_prediction_length
         train, spare, validation, *adapt = as_episodes(parts, *shape, bool(self.covariates))
 
         def by_window(theta: Tensor) -> Floats:
-            query = parts[2].query
-            return np.bincount(query, self.losses(theta, parts[2], data.metric)) / np.bincount(
-                query
-            )
+            query, losses = parts[2].query, self.losses(theta, parts[2], data.metric)
+            return np.bincount(query, losses) / np.bincount(query)
 
         batch = min(DEFAULT_BATCH_SIZE, len(train))
         study: Study[NumericEpisodes] = Study(

@@ -1,4 +1,4 @@
-"""Rows that are another model with a calibration, no demonstrations, or searched ones."""
+"""Variants of a language model: calibrated, zero-shot, or with searched demonstrations."""
 
 import json
 import math
@@ -16,7 +16,7 @@ from iclgauge.core.table import Predictions
 from iclgauge.data.text import Row
 from iclgauge.data.text.mixing import Demonstrations, mixed
 from iclgauge.errors import InputError, NotApplicableError, StoppedError
-from iclgauge.learners.prompted import PromptedModel, TextLearner, prompted_in, saved_prompt
+from iclgauge.learners.prompted import PromptedModel, TextLearner, find_prompted, read_prompt
 from iclgauge.problems.text import (
     TextDevelopment,
     TextExamples,
@@ -55,7 +55,7 @@ class Variant(PromptedModel):
         if self.saved.scale:
             logs = Calibration(self.saved.scale, tuple(self.saved.offsets))(logs)
         else:
-            logs = log_softmax(logs - self._favoured(queries), axis=1)
+            logs = log_softmax(logs - self._content_free_logs(queries), axis=1)
         labels = self.saved.labels
         return as_predictions(
             [
@@ -64,8 +64,8 @@ class Variant(PromptedModel):
             ]
         )
 
-    def _favoured(self, queries: TextQueries) -> Floats:
-        """[query, label]: what texts without content get behind the same demonstrations."""
+    def _content_free_logs(self, queries: TextQueries) -> Floats:
+        """Return [query, label] log scores of content-free texts after the same demonstrations."""
         prompts: dict[tuple[Row, ...], int] = {}
         own = [prompts.setdefault(tuple(k), len(prompts)) for _, k in queries.prompts(self.shown)]
         blanks = TextQueries(
@@ -82,15 +82,12 @@ class Varied(TextLearner):
     """By default the first model that reads a prompt."""
 
     def fingerprint(self, data: Any) -> Sequence[object]:
-        self.checked(data)
-        return [
-            self.settings.model_dump(
-                include={"calibration", "search", "seed", "effort", "match", "stop"}
-            )
-        ]
+        self.require_text(data)
+        options = {"calibration", "search", "seed", "effort", "match", "stop"}
+        return [self.settings.model_dump(include=options)]
 
     def fit(self, data: TextDevelopment, others: Mapping[str, Predictor]) -> Predictor:
-        name, model = prompted_in(others, self.base)
+        name, model = find_prompted(others, self.base)
         about: dict[str, Any] = {"of": name}
         if self.kind == "calibrated":
             own, how = self._calibration(data, model, others[name])
@@ -99,14 +96,14 @@ class Varied(TextLearner):
         elif self.kind == "zero_shot":
             own, how = Demonstrations().saved, "no demonstrations"
         else:
-            shown, found = self._search(data, name, model, others[name])
+            shown, found = self._search(data, model, others[name])
             own, how, about["search"] = shown.saved, "searched demonstrations", dict(found)
         saved = model.saved.model_copy(update=own | {"files": {}})
         return Variant(saved, others[name], about | {"description": f"{name}, with {how}"})
 
     def load(self, files: Files, others: Mapping[str, Predictor]) -> Predictor:
         about = json.loads(files[_BASE])
-        return Variant(saved_prompt(files), others[about["of"]], about)
+        return Variant(read_prompt(files), others[about["of"]], about)
 
     def _calibration(
         self, data: TextDevelopment, model: PromptedModel, runner: Predictor
@@ -127,7 +124,7 @@ class Varied(TextLearner):
         return own, f"a calibration fitted on {count:,} validation rows"
 
     def _search(
-        self, data: TextDevelopment, name: str, model: PromptedModel, runner: Predictor
+        self, data: TextDevelopment, model: PromptedModel, runner: Predictor
     ) -> tuple[Demonstrations, Search]:
         assert data.validation is not None
         settings, own = self.settings, list(model.shown.shared)
@@ -155,7 +152,7 @@ class Varied(TextLearner):
 
 
 def halving(candidates: int, rows: int) -> list[tuple[int, int]]:
-    """Each round's candidates and rows: half as many as before, on twice the rows.
+    """Plan successive halving: each round has half as many candidates, on twice the rows.
 
     >>> halving(16, 96), search_calls(halving(16, 96))
     ([(16, 12), (8, 24), (4, 48), (2, 96)], 480)
@@ -168,7 +165,7 @@ def halving(candidates: int, rows: int) -> list[tuple[int, int]]:
 
 
 def search_calls(rounds: Sequence[tuple[int, int]]) -> int:
-    """A round keeps the replies of the one before it."""
+    """Count the calls, given that a round reuses the replies of the one before it."""
     before = [0, *(rows for _, rows in rounds)]
     return sum(count * (rows - done) for (count, rows), done in zip(rounds, before, strict=False))
 
@@ -180,7 +177,7 @@ def _best_of(
     runner: Predictor,
 ) -> Demonstrations:
     def errors(shown: Demonstrations, rows: int) -> tuple[float, float]:
-        """Ties in the error go to the lower log loss, and then to the earlier candidate."""
+        """Count errors. Ties go to the lower log loss, and then to the earlier candidate."""
         some = validation.take(np.arange(rows)).behind(shown)
         marked = some.rows(runner.predict(some.queries))
         if marked.error and np.isnan(marked.point).all():

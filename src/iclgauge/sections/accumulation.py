@@ -1,4 +1,4 @@
-"""How the error grows with the step, and what a model pays for reading its own forecasts."""
+"""How the error grows with the step, and how much of that comes from feeding forecasts back."""
 
 from copy import copy
 from typing import TYPE_CHECKING
@@ -118,10 +118,8 @@ class Growth(Section):
 def _feedback(audit: Audit, problem: ForecastingProblem, model: str) -> Feedback | str:
     """Forecast again with the true values in place of the model's own, or say why not."""
     holdout, metric, runner = problem.holdout, audit.metric, audit.runners[model]
-    made, unknown = (
-        audit.predict(model, holdout),
-        f"{model} is not known to read its own forecasts.",
-    )
+    made = audit.predict(model, holdout)
+    unknown = f"{model} is not known to read its own forecasts."
     if every := fed_back_after(audit, model):
         index = representative(audit, model, holdout, forecasts_for(audit, model, Growth.name))
         if len(index) < _FEWEST_FORECASTS:

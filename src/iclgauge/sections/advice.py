@@ -1,4 +1,4 @@
-"""What to change about a training. Which model to use is the leaderboard's answer alone."""
+"""Advice on a training's settings. Which model to use is left to the leaderboard."""
 
 import re
 
@@ -8,8 +8,8 @@ from iclgauge.core.registry import register
 from iclgauge.measure.advice import on_stability, on_steps
 from iclgauge.records.audit import AuditResult
 
-# Advice on text, and that of format 1, asks validation data what the holdout has since answered.
-_ANSWERED = re.compile(r"Consider .* instead: |On validation (rows \(|data the model does no)")
+# Text runs and format 1 also compare models on validation data, which the holdout may contradict.
+_COMPARISON = re.compile(r"Consider .* instead: |On validation (rows \(|data the model does no)")
 
 _TEMPLATE = """
 <ul>{% for line in section.lines(result)[1:] %}<li>{{ line }}</li>{% endfor %}</ul>
@@ -29,7 +29,7 @@ class Advice(Section):
         return Findings({"advice": advice + on_stability(result.stability, result.influence)})
 
     def lines(self, result: AuditResult) -> list[str]:
-        return [line for line in result.advice if not _ANSWERED.match(line)]
+        return [line for line in result.advice if not _COMPARISON.match(line)]
 
     def answer(self, result: AuditResult) -> Answer | None:
         lines = self.lines(result)

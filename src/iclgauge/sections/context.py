@@ -1,4 +1,4 @@
-"""Whether a model uses its context: its error behind another query's history."""
+"""Whether a model uses its context: its error when given another query's history instead."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from iclgauge.measure.budget import forecasts_for, representative
 from iclgauge.records.audit import AuditResult, ContextControl
 from iclgauge.reports.wording import loss_name, number, with_ends
 
-_FOR_TRAINED = 2000
+_TRAINED_QUERIES = 2000
 # A gain from the context below this share of the error can be certain, and still not matter.
 _SLIGHT = 0.05
 
@@ -27,7 +27,7 @@ class Context(Section):
         holdout, can = audit.problem.holdout, audit.runners[model].capabilities
         if audit.result.models[model].role != "model":
             return Findings(not_measured={"context_control": f"{model} is a baseline."})
-        wanted = _FOR_TRAINED if "trained" in can else forecasts_for(audit, model, self.name)
+        wanted = _TRAINED_QUERIES if "trained" in can else forecasts_for(audit, model, self.name)
         index, stepwise = representative(audit, model, holdout, wanted), "stepwise" in can
         if len(index) < 2:
             return Findings(not_measured={"context_control": "There are too few forecasts."})

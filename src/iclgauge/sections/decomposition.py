@@ -137,13 +137,13 @@ class Parts(Section):
 
 
 def source_risks(audit: Audit, model: str, metric: Metric) -> list[Interval]:
-    """Risk on training episodes and on held-out ones of the source, teacher-forced if it can be."""
+    """Measure the error on training and held-out source data, teacher-forced if possible."""
     problem = audit.problem
     assert isinstance(problem, NumericProblem)
     splits, stepwise = splits_of(audit, model), "stepwise" in audit.runners[model].capabilities
     parts = splits.train.at_most(TRAIN_EPISODES), splits.source_holdout
     risks = []
-    for part, weights in zip(parts, _by_group_mass(audit, model, *parts), strict=True):
+    for part, weights in zip(parts, _group_weights(audit, model, *parts), strict=True):
         examples = problem.examples(part)
         losses = audit.losses(model, examples, stepwise=stepwise, metric=metric)
         by_row = None if weights is None else weights[examples.query]
@@ -151,8 +151,8 @@ def source_risks(audit: Audit, model: str, metric: Metric) -> list[Interval]:
     return risks
 
 
-def _by_group_mass(audit: Audit, model: str, *parts: Episodes) -> list[Floats | None]:
-    """Weights under which each group of each part counts as it did in training.
+def _group_weights(audit: Audit, model: str, *parts: Episodes) -> list[Floats | None]:
+    """Weight each part's episodes so that each group counts as much as it did in training.
 
     Held-out episodes have no training weight of their own, so this is as close to q as they
     get. Where they come from other groups, as held-out series do, all count the same.

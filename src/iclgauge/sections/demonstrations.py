@@ -1,4 +1,4 @@
-"""Whether a prompt's accuracy hangs on its demonstrations: which, how many, in what order."""
+"""How a prompt's accuracy depends on its demonstrations: which, how many, in what order."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -49,8 +49,8 @@ _TEMPLATE = """
 {% endif %}
 """
 # A prompt should need its labels, and some demonstrations, so only these changes count against it.
-_SMALL = ("order", "draw", "left_out", "replaced")
-# Nearly all of the 5% goes to the intervals, any of which also settles the answer.
+_MINOR_CHANGES = ("order", "draw", "left_out", "replaced")
+# Friedman's test gets a strict level, since the intervals already use the usual 5%.
 _TEST_LEVEL = 0.01
 _FEWEST_ROWS, _MOST_NAMED = 8, 32
 
@@ -61,7 +61,7 @@ class _Trial:
     name: str
     shown: Demonstrations
     rows: Ints
-    """Of the holdout, in rising order."""
+    """Indices into the holdout, in rising order."""
 
 
 @register
@@ -74,7 +74,7 @@ class Changes(TextSection):
         (problem, text), predictor = text_of(audit), audit.runners[model].predictor
         if not (isinstance(predictor, PromptedModel) and predictor.reads_demonstrations):
             return Findings(not_measured={self.name: f"{model} reads no demonstrations."})
-        settings, trials = problem.settings, _trials(problem, predictor)
+        settings, trials = problem.settings, _plan_trials(problem, predictor)
         if not trials:
             why = "The prompt has none. Try --shots 0,4,16."
             if predictor.chat.written_in:
@@ -90,7 +90,7 @@ class Changes(TextSection):
         # A calibration was fitted for one prompt, so a shorter one could not be shipped with it.
         level = settings.require_risk if predictor.saved.calibration == "none" else None
         counts, changes = [trial for trial in trials if trial.kind == "shots"], []
-        # The model was chosen among several, and the shortest is among these and its own prompt.
+        # Split delta over the models, and over the prompts among which the shortest is chosen.
         delta = settings.delta / (len(counts) + 1) / len(audit.result.eligible)
         with (
             progress.task("Changing the demonstrations", calls) as advance,
@@ -130,16 +130,14 @@ class Changes(TextSection):
                         risk_upper=upper,
                     )
                 )
-                if trial.kind in _SMALL:
+                if trial.kind in _MINOR_CHANGES:
                     small = [*(small or [1 - own[trial.rows]]), losses]
                 advance(len(losses))
         pairs = zip((each for each in trials if each.name not in lost), changes, strict=True)
-        passing = [
-            k.shown
-            for k, x in pairs
-            if level and x.risk_upper is not None and x.risk_upper <= level
-        ]
+        passing = []
         if level:
+            bounds = ((trial.shown, change.risk_upper) for trial, change in pairs)
+            passing = [shown for shown, upper in bounds if upper is not None and upper <= level]
             whole = assess(
                 audit.table, Entry(audit.predictions[model]), audit.metric, settings, delta=delta
             )
@@ -151,7 +149,7 @@ class Changes(TextSection):
             from scipy.stats import friedmanchisquare  # Slow to import.
 
             found_here["changes_p_value"] = float(friedmanchisquare(*small).pvalue)
-        files = shipped("shortest", predictor, best) if best else {}
+        files = _prompt_files("shortest", predictor, best) if best else {}
         return Findings({"text": text.model_copy(update=found_here)}, files=files)
 
     def warnings(self, result: AuditResult) -> Iterator[str]:
@@ -173,7 +171,7 @@ class Changes(TextSection):
     def answer(self, result: AuditResult) -> Answer | None:
         if not (result.text and (changes := result.text.changes)):
             return None
-        small = [each for each in changes if each.kind in _SMALL] or changes
+        small = [each for each in changes if each.kind in _MINOR_CHANGES] or changes
         clear = [x for x in small if x.difference.surely_negative or x.difference.surely_positive]
         largest = max(clear or small, key=lambda each: abs(each.difference.mean))
         points, rows = self.in_points(largest), counted(largest.rows, "row")
@@ -188,15 +186,15 @@ class Changes(TextSection):
         headline = (
             f"{'It hangs on them' if hangs else 'Not shown'}: over {tried}, accuracy runs from "
             f"{low} to {high} on {rows}, which {'is unlikely to' if hangs else 'could'} be chance. "
-            f"The largest effect: {effect}{_beside(largest)}."
+            f"The largest effect: {effect}{_versus_own(largest)}."
         )
         if not points.mean:
             headline = f"None of {tried} moved the accuracy on {rows}."
         for each in (x for x in changes if x.kind == "shots" and x is not largest):
             own = self.in_points(each)
             headline += (
-                f" With {each.name} it is {rate(each.accuracy.mean)}{_beside(each)}: a change of "
-                f"{signed(round(own.mean))} points ({own.low:+.0f} to {own.high:+.0f})."
+                f" With {each.name} it is {rate(each.accuracy.mean)}{_versus_own(each)}: a change "
+                f"of {signed(round(own.mean))} points ({own.low:+.0f} to {own.high:+.0f})."
             )
         return Answer(
             headline,
@@ -216,7 +214,7 @@ class Shipping(TextSection):
             return Findings()
         predictor = audit.runners[search.model].predictor
         assert isinstance(predictor, PromptedModel)
-        return Findings(files=shipped("searched", predictor, predictor.shown))
+        return Findings(files=_prompt_files("searched", predictor, predictor.shown))
 
     def answer(self, result: AuditResult) -> Answer | None:
         if (text := result.text) is None:
@@ -238,8 +236,8 @@ class Shipping(TextSection):
         return Answer(" ".join(lines)) if lines else None
 
 
-def shipped(name: str, model: PromptedModel, shown: Demonstrations) -> dict[str, bytes]:
-    """The demonstrations as a table and, for a chat, the whole prompt with them written in."""
+def _prompt_files(name: str, model: PromptedModel, shown: Demonstrations) -> dict[str, bytes]:
+    """Write the demonstrations as a table and, for a chat, as part of the whole prompt."""
     if shown.retrieved:
         return {}
     fields, rows = model.saved.fields, shown.shared
@@ -250,8 +248,8 @@ def shipped(name: str, model: PromptedModel, shown: Demonstrations) -> dict[str,
     return files
 
 
-def _beside(change: Change) -> str:
-    """A change is scored on some of the rows, where the prompt's own accuracy is another."""
+def _versus_own(change: Change) -> str:
+    """Word the unchanged prompt's accuracy on the rows that a change was scored on."""
     own = change.own_accuracy
     return f", from {rate(own.mean)} on the same {counted(change.rows, 'row')}" if own else ""
 
@@ -260,8 +258,8 @@ def _served_by(predicted: Predictions) -> set[str]:
     return {each.get("served_by", "") for each in replies_of(predicted) if each} - {""}
 
 
-def _trials(problem: TextProblem, model: PromptedModel) -> list[_Trial]:
-    """Other demonstrations come from rows outside the holdout or, failing those, from its end."""
+def _plan_trials(problem: TextProblem, model: PromptedModel) -> list[_Trial]:
+    """List the changes to try. New demonstrations come from the holdout's end if need be."""
     settings, shown, rows = problem.settings, model.shown, problem.holdout.labelled
     used = {row.unit for row in shown.shared}
     pool = [row for row in problem.development.pool if row.unit not in used]
@@ -291,7 +289,7 @@ def _trials(problem: TextProblem, model: PromptedModel) -> list[_Trial]:
 
 
 def _resized(shown: Demonstrations, count: int, pool: Sequence[Row], seed: int) -> Demonstrations:
-    """The prompt's last demonstrations, behind as many further ones as it takes."""
+    """Keep the prompt's last demonstrations, and put new ones before them up to `count`."""
     if shown.retrieved:
         known = [row for each in shown.retrieved for row in each.pool]
         return mixed(
@@ -311,22 +309,15 @@ def _changes(
         name = ", ".join(str(k + 1) for k in order)
         yield "order", f"the order {name}", Demonstrations([own[k] for k in order])
     for draw in range(repeats if 0 < shown.shots <= len(pool) else 0):
-        yield (
-            "draw",
-            f"other demonstrations, draw {draw + 1}",
-            mixed([(pool, shown.shots)], "balanced", [seed, 1, draw]),
-        )
+        others = mixed([(pool, shown.shots)], "balanced", [seed, 1, draw])
+        yield "draw", f"other demonstrations, draw {draw + 1}", others
     named = own if len(own) <= _MOST_NAMED else []
     for k, row in enumerate(named if len(own) > 1 else []):
         yield "left_out", f"{row.place} left out", Demonstrations(own[:k] + own[k + 1 :])
     for k, row in enumerate(named if pool else []):
         alike = [other for other in pool if other.label == row.label] or pool
-        stand_in = alike[int(rng.integers(len(alike)))]
-        yield (
-            "replaced",
-            f"{row.place} replaced",
-            Demonstrations([*own[:k], stand_in, *own[k + 1 :]]),
-        )
+        replaced = [*own[:k], alike[int(rng.integers(len(alike)))], *own[k + 1 :]]
+        yield "replaced", f"{row.place} replaced", Demonstrations(replaced)
     if own and len(own) < len(pool):
         yield "retrieved", "the nearest rows retrieved", mixed([(pool, len(own))], "nearest", seed)
     if shown.retrieved or len({row.label for row in own}) > 1:

@@ -8,7 +8,7 @@ from iclgauge.core.audit import Audit
 from iclgauge.core.protocols import Answer, Findings
 from iclgauge.core.registry import register
 from iclgauge.errors import StoppedError
-from iclgauge.learners.endpoint import Served
+from iclgauge.learners.endpoint import EndpointModel
 from iclgauge.problems.text import TextQueries, replies_of
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.text import Usage
@@ -25,7 +25,7 @@ class Endpoints(TextSection):
     def measure(self, audit: Audit, model: str) -> Findings:
         usage, text = {}, text_of(audit)[1]
         for name, runner in audit.runners.items():
-            if isinstance(served := runner.predictor, Served):
+            if isinstance(served := runner.predictor, EndpointModel):
                 rows = [k for k, v in audit.runners.items() if name in (k, *v.predictor.members)]
                 replies = [each for k in rows for each in replies_of(audit.predictions[k]) if each]
                 drops = _drops_demonstrations(audit, name, served)
@@ -72,8 +72,8 @@ class Endpoints(TextSection):
                 )
 
 
-def _drops_demonstrations(audit: Audit, name: str, served: Served) -> bool | None:
-    """Ask about the longest prompt again, without its first demonstration, and count tokens."""
+def _drops_demonstrations(audit: Audit, name: str, served: EndpointModel) -> bool | None:
+    """True if the longest prompt takes no fewer tokens without its first demonstration."""
     asked = text_of(audit)[0].holdout.queries.prompts(served.shown)
     sizes = [len(text) + sum(len(row.text) for row in shown) for text, shown in asked]
     longest = int(np.argmax(sizes))
@@ -84,8 +84,6 @@ def _drops_demonstrations(audit: Audit, name: str, served: Served) -> bool | Non
         (fewer,) = replies_of(audit.runners[name].predict(TextQueries([text], [shown[1:]])))
     except StoppedError:
         return None
-    return (
-        bool(fewer["prompt_tokens"] >= whole["prompt_tokens"])
-        if "prompt_tokens" in (fewer or {})
-        else None
-    )
+    if not fewer or "prompt_tokens" not in fewer:
+        return None
+    return bool(fewer["prompt_tokens"] >= whole["prompt_tokens"])

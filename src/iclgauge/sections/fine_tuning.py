@@ -35,7 +35,7 @@ Among the answers that are so long: {{ by_token[0].answers }} at the first token
 
 
 def _fitted_model(audit: Audit, model: str) -> LocalModel | None:
-    """The row's language model, if the audit chose its prompt."""
+    """Return the underlying language model, if the audit chose its prompt."""
     predictor = audit.runners[model].predictor
     found = audit.runners[predictor.members[0]].predictor if predictor.members else predictor
     return found if isinstance(found, LocalModel) and found.setup else None
@@ -43,7 +43,7 @@ def _fitted_model(audit: Audit, model: str) -> LocalModel | None:
 
 @register
 class FineTuning(TextSection):
-    """It goes before the other sections on text, whose findings must not be cached with its own."""
+    """The first section on text, so that its cached findings include no other section's."""
 
     name, title, order = "prompt", "How the prompt was chosen", 12
     template, slow = '{% include "text-prompt.html" %}', True
@@ -111,27 +111,21 @@ class FineTuning(TextSection):
 
 @register
 class Tokens(TextSection):
-    """It takes the place of the horizon: an answer is wrong from its first wrong token on."""
+    """The horizon of a written answer, which counts as wrong from its first wrong token on."""
 
     name, title, order = "tokens", "Where answers go wrong", 35
     topic, template = "Tokens", _TOKENS
 
     def measure(self, audit: Audit, model: str) -> Findings:
         (problem, text), local = text_of(audit), _fitted_model(audit, model)
-        if (
-            local is None
-            or local.gives_probabilities
-            or audit.runners[model].predictor is not local
-        ):
+        predictor = audit.runners[model].predictor
+        if local is None or local.gives_probabilities or predictor is not local:
             return Findings()
         from iclgauge.measure.text_errors import describe_answers, errors_by_token
         from iclgauge.nets.language.completing import Writer
 
-        writer, result, settings = (
-            local.network.trained(local.theta),
-            audit.result,
-            problem.settings,
-        )
+        writer = local.network.trained(local.theta)
+        result, settings = audit.result, problem.settings
         assert isinstance(writer, Writer)
         parts = list(problem.data.splits.holdout.behind(local.shown).in_parts(_ROWS_AT_ONCE))
         forced, wrong = errors_by_token(writer, parts)

@@ -65,11 +65,8 @@ class History(Section):
         periods = len(layout.blocks or ())
         if few_dates := periods < FEWEST_FOR_A_LEAD <= len(layout.series):
             table = replace(table, period=None, separate=None)
-        full, by_length, failed_at = (
-            counted_losses(table, some.rows(made.take(index)), metric),
-            [],
-            [],
-        )
+        full = counted_losses(table, some.rows(made.take(index)), metric)
+        by_length, failed_at = [], []
         for length in lengths:
             predicted = runner.predict(queries.view(index).latest(length))
             if np.isnan(predicted.point).any():
@@ -84,7 +81,7 @@ class History(Section):
             for name in audit.parts(model)
         )
         error = mean_loss(table, full, metric).mean
-        better = [each for each in by_length if _clear(each, error) < 0 and not fitted]
+        better = [each for each in by_length if _change_sign(each, error) < 0 and not fitted]
         found = HistoryLengths(
             forecasts=len(index),
             whole=whole,
@@ -127,7 +124,7 @@ class History(Section):
 
 
 def _lengths(whole: int, period: int | None, count: int) -> list[int]:
-    """Lengths at equal ratios below `whole`, in whole seasons where those fit.
+    """Space lengths geometrically below `whole`, in whole seasons where those fit.
 
     >>> _lengths(620, 24, 3), _lengths(12, None, 2)
     ([48, 120, 264], [3, 6])
@@ -138,8 +135,8 @@ def _lengths(whole: int, period: int | None, count: int) -> list[int]:
     return sorted({n for n in (unit * round(each / unit) for each in spaced.tolist()) if n < whole})
 
 
-def _clear(shorter: ShorterHistory, error: float) -> int:
-    """1 if it is clearly worse than the whole history, -1 if clearly better, and otherwise 0."""
+def _change_sign(shorter: ShorterHistory, error: float) -> int:
+    """Return 1 if it is clearly worse than the whole history, -1 if clearly better, else 0."""
     change = shorter.change
     return (abs(change.mean) > _SLIGHT * error) * (change.surely_positive - change.surely_negative)
 
@@ -152,11 +149,11 @@ def _finding(found: HistoryLengths, metric: str) -> str:
         )
 
     keep = " Leave --context as it is." * (not found.fitted)
-    if better := [each for each in found.by_length if _clear(each, found.error) < 0]:
+    if better := [each for each in found.by_length if _change_sign(each, found.error) < 0]:
         advice = f" Try --context {found.context}." * (found.context is not None)
         best = min(better, key=lambda each: each.change.mean)
         return f"A shorter history did better: {given(best)}{advice}"
-    if worse := [each for each in found.by_length if _clear(each, found.error) > 0]:
+    if worse := [each for each in found.by_length if _change_sign(each, found.error) > 0]:
         return f"A longer history helps: {given(worse[-1])}{keep}"
     shortest = found.by_length[0]
     if not any(each.change.mean or each.change.high for each in found.by_length):

@@ -1,4 +1,4 @@
-"""What the models replied to texts: each label's errors, and what could not be read or fitted."""
+"""The models' replies to texts: each label's errors, unreadable replies and cut prompts."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,7 @@ class TextSection(Section):
 
 
 def text_of(audit: Audit) -> tuple[TextProblem, TextFindings]:
-    """The problem, and what the sections have found so far."""
+    """Return the problem, and what the sections have found so far."""
     assert isinstance(audit.problem, TextProblem)
     return audit.problem, audit.result.text or TextFindings(coverage=audit.problem.data.coverage)
 
@@ -50,11 +50,8 @@ class Replies(TextSection):
 
     def measure(self, audit: Audit, model: str) -> Findings:
         (problem, text), result = text_of(audit), audit.result
-        rows, labels, settings = (
-            problem.holdout.labelled,
-            problem.data.layout.labels,
-            problem.settings,
-        )
+        rows, labels = problem.holdout.labelled, problem.data.layout.labels
+        settings = problem.settings
         replies = {k: [x or {} for x in replies_of(own)] for k, own in audit.predictions.items()}
         right = {
             k: 1 - counted_losses(audit.table, v, audit.metric)
@@ -181,7 +178,7 @@ def _prompt_use(model: PromptedModel, problem: TextProblem, replies: Sequence[An
 
 
 def _classes(truth: Ints, predicted: Ints, labels: Sequence[str]) -> Classes:
-    """A prediction one past the labels is none of them."""
+    """Score each label. The prediction `len(labels)` stands for a reply that is no label."""
     scores, results = f1_scores(truth, predicted, len(labels)), []
     for code, label in enumerate(labels):
         rows, named = int((truth == code).sum()), int((predicted == code).sum())

@@ -3,7 +3,7 @@
 from iclgauge.core.audit import Audit
 from iclgauge.core.protocols import Answer, Findings, Section
 from iclgauge.core.registry import register
-from iclgauge.learners.transformer import diagnosed, splits_of
+from iclgauge.learners.transformer import problem_and_training, splits_of
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.reweighting import GroupShift, Reweighting
 from iclgauge.reports.wording import sentence, spaced, standing, training_loss, with_ends
@@ -51,13 +51,13 @@ class Weightings(Section):
     def measure(self, audit: Audit, model: str) -> Findings:
         from iclgauge.reweight.comparison import compare_candidates
 
-        training, splits = diagnosed(audit, model)[1], splits_of(audit, model)
+        training, splits = problem_and_training(audit, model)[1], splits_of(audit, model)
         if not len(splits.holdout):
             why = "No holdout window has a whole context without a gap."
             return Findings(not_measured={self.name: why})
         found = compare_candidates(training, splits, training.validation)
         if training.study.recipe.fresh:
-            found = _over_all(found, training.study.samples)
+            found = _with_sample_count(found, training.study.samples)
         return Findings({"reweighting": found})
 
     def moved_most(self, groups: list[GroupShift]) -> list[GroupShift]:
@@ -82,8 +82,8 @@ class Weightings(Section):
         )
 
 
-def _over_all(uniform: Reweighting, samples: int) -> Reweighting:
-    """Count all of a fresh run's episodes, not only the few that are kept to be scored."""
+def _with_sample_count(uniform: Reweighting, samples: int) -> Reweighting:
+    """Count every episode of a training on fresh batches, not only the few kept to score."""
     sizes = {"effective_size": float(samples)}
     candidates = {
         name: candidate.model_copy(update=sizes | {"largest_weight": 1 / samples})

@@ -100,9 +100,8 @@ class WrongValues(Section):
     def answer(self, result: AuditResult) -> Answer | None:
         if (found := result.sensitivity) is None:
             return None
-        failures = f" A wrong value made {counted(found.failed, 'forecast')} fail." * bool(
-            found.failed
-        )
+        failed = counted(found.failed, "forecast")
+        failures = f" A wrong value made {failed} fail." if found.failed else ""
         if not found.by_age:
             return Answer(failures.strip())
         most, least = (pick(found.by_age, key=lambda x: x.move.mean) for pick in (max, min))
@@ -138,7 +137,7 @@ class WrongValues(Section):
 
 
 def _ages(longest: int, period: int | None, count: int) -> Ints:
-    """The latest value, the one a season back and the oldest, and others between them.
+    """Choose the steps back to try: the latest value, a season back, the oldest, and between.
 
     >>> _ages(600, 24, 6).tolist()
     [1, 2, 6, 24, 120, 600]
@@ -154,14 +153,11 @@ def _ages(longest: int, period: int | None, count: int) -> Ints:
 
 
 def _with_mistakes(examples: Examples, age: int, sizes: Floats) -> Examples:
-    """Every other one is downward, unless that would take a series to 0 that is never below it."""
+    """Shift one past value up or down in turn, but keep a non-negative series above 0."""
     queries = examples.queries.take(np.arange(len(sizes)))
     assert isinstance(queries, SeriesQueries)
-    places, never_negative = (
-        queries.end - age,
-        [~(own < 0).any(axis=0) for own in queries.histories],
-    )
+    never_negative = [~(own < 0).any(axis=0) for own in queries.histories]
     true = np.array([own[-age] for own in queries.filled])
     up = (np.arange(len(sizes)) % 2 == 0)[:, None] | (np.array(never_negative) & (true <= sizes))
-    queries.values[places] = true + np.where(up, sizes, -sizes)
+    queries.values[queries.end - age] = true + np.where(up, sizes, -sizes)
     return replace(examples, queries=queries)

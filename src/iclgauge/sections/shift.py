@@ -177,7 +177,7 @@ class DataShift(Section):
 
 
 def _side(problem: ForecastingProblem, examples: Examples) -> Side:
-    """Series without dates are lined up by their ends."""
+    """Make one side of the comparison. Series without dates are lined up by their ends."""
     queries, grid = examples.queries, problem.grid
     assert isinstance(queries, SeriesQueries)
     series = np.searchsorted(grid.names, queries.series)

@@ -55,7 +55,7 @@ class Shots(Section):
         if (curves := result.error_by_shots) is None:
             return None
         headline = (
-            f"Its {_measure(result)} goes from {number(curves.model[0].mean)} with "
+            f"Its {_error_name(result)} goes from {number(curves.model[0].mean)} with "
             f"{counted(curves.shots[0], 'demonstration')} to {number(curves.model[-1].mean)} with "
             f"{curves.shots[-1]:,}"
         )
@@ -71,12 +71,12 @@ class Shots(Section):
         return Answer(f"{headline}.")
 
     def figures(self, result: AuditResult) -> dict[str, "Axes"]:
-        """The scale follows the model and a blind guess: least squares can be far above both."""
+        """Scale the axes to the model and a blind guess: least squares can be far above both."""
         from iclgauge.reports import canvas
 
         curves = result.error_by_shots
         assert curves is not None
-        axes = canvas.step_axes("Demonstrations", _measure(result), height=4.2)
+        axes = canvas.step_axes("Demonstrations", _error_name(result), height=4.2)
         drawn = [("the model", curves.model, canvas.BLUE, "-")]
         if curves.model_on_source:
             drawn.append(("the model, on the source", curves.model_on_source, canvas.BLUE, "--"))
@@ -103,7 +103,7 @@ class Shots(Section):
         return {"error-by-shots": axes}
 
 
-def _measure(result: AuditResult) -> str:
+def _error_name(result: AuditResult) -> str:
     if result.error_by_shots and result.error_by_shots.metric == "error rate":
         return "share of wrong signs"
     return training_loss(result) + " at step 1" * (result.data.horizon > 1)

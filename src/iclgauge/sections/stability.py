@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from iclgauge.core.audit import Audit
 from iclgauge.core.protocols import Answer, Findings, Section
 from iclgauge.core.registry import register
-from iclgauge.learners.transformer import diagnosed
+from iclgauge.learners.transformer import problem_and_training
 from iclgauge.records.audit import AuditResult
 from iclgauge.reports.stability import screen_note, twins_note
 from iclgauge.reports.wording import number, training_loss, with_ends
@@ -74,7 +74,7 @@ class Twins(Section):
         from iclgauge.measure.retraining import retrain
         from iclgauge.training.loop import NO_SAMPLES
 
-        problem, training = diagnosed(audit, model)
+        problem, training = problem_and_training(audit, model)
         settings = problem.settings
         study, steps = training.study, settings.twin_steps or settings.budget.twin_steps
         fresh = study.recipe.fresh

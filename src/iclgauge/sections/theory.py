@@ -10,7 +10,7 @@ from iclgauge.core.audit import Audit
 from iclgauge.core.leaderboard import Entry, assess
 from iclgauge.core.protocols import Answer, Findings, Metric, Section
 from iclgauge.core.table import Groups
-from iclgauge.learners.transformer import diagnosed, splits_of
+from iclgauge.learners.transformer import problem_and_training, splits_of
 from iclgauge.problems.numeric import TRAINING_LOSS
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.leaderboard import Assessment
@@ -67,7 +67,7 @@ class Theory(Section):
         from iclgauge.measure.constants import measure_constants
         from iclgauge.measure.theory_check import check_theory
 
-        problem, training = diagnosed(audit, model)
+        problem, training = problem_and_training(audit, model)
         settings = problem.settings
         study, tokens = training.study, training.validation.tokens
         loss = audit.metric if tokens else registry.metric(summarise(study).loss or TRAINING_LOSS)

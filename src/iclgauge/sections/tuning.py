@@ -14,7 +14,7 @@ from iclgauge.words import counted
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-LABELS = {"uniform": "Uniform", "pooled": "Pooled with the target", "eq5": "Eq. 5"}
+_LABELS = {"uniform": "Uniform", "pooled": "Pooled with the target", "eq5": "Eq. 5"}
 _TEMPLATE = """
 {% set found = result.tuning %}
 {% for warning in found.warnings %}<p class="caution">{{ warning }}</p>{% endfor %}
@@ -57,7 +57,7 @@ class TuningSection(Section):
 @register
 class TuningGain(TuningSection):
     name, title, order = "tuning", "Does fine-tuning help?", 48
-    topic, template, labels = "Tuning helps", _TEMPLATE, LABELS
+    topic, template, labels = "Tuning helps", _TEMPLATE, _LABELS
 
     def measure(self, audit: Audit, model: str) -> Findings:
         assert audit.problem is not None
@@ -105,10 +105,8 @@ class TuningGain(TuningSection):
         from iclgauge.reports import canvas
 
         assert result.tuning is not None
-        curves, figures = (
-            {LABELS[k]: each.points for k, each in result.tuning.weightings.items()},
-            {},
-        )
+        curves = {_LABELS[k]: each.points for k, each in result.tuning.weightings.items()}
+        figures = {}
         for field, label in {"validation": loss_name(result), "gap": "Gap"}.items():
             lines = {name: [getattr(at, field) for at in own] for name, own in curves.items()}
             steps = [at.step for at in curves["Uniform"]]

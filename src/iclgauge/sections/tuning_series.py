@@ -1,4 +1,4 @@
-"""How much a fine-tuned forecaster owes to single windows, and to each training series."""
+"""How much single windows and each training series influence a fine-tuned forecaster."""
 
 from iclgauge.core.audit import Audit
 from iclgauge.core.leaderboard import paired_difference
@@ -76,7 +76,7 @@ class TuningSeries(TuningSection):
         return Findings({"tuning": record.model_copy(update=found)})
 
     def _rank(self, audit: Audit, model: str) -> SeriesInfluence:
-        """The ranking comes from validation data, so only the holdout can check it."""
+        """Rank the series on validation data, and check the ranking on the holdout."""
         from iclgauge.fitting.pretrained import start_of, train_without
         from iclgauge.measure.alignment import rank_series
 
