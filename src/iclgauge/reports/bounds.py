@@ -27,7 +27,7 @@ _WITH_INTERVALS = {
     "gap": "Gap",
     "rollout": "Rollout",
 }
-_SOUGHT = {"samples": "Samples", "steps": "Steps", "batch_size": "Batch size"}
+_INVERTED_SETTINGS = {"samples": "Samples", "steps": "Steps", "batch_size": "Batch size"}
 
 
 def print_bounds(result: BoundsResult, console: Console) -> None:
@@ -84,7 +84,7 @@ def _print_inversions(result: BoundsResult, console: Console) -> None:
     found = result.inversions
     if "samples" in found:
         title = f"For a sound gap of {found['samples'].goal:g}, changing one setting"
-        answers = [f"{label}: {_answer(found[key])}" for key, label in _SOUGHT.items()]
+        answers = [f"{label}: {_answer(found[key])}" for key, label in _INVERTED_SETTINGS.items()]
         _print_section(title, answers, console)
     if "units" in found:
         title = f"To certify a risk of {found['units'].goal:g}"

@@ -49,7 +49,6 @@ def new_axes(height: float = 3.2) -> Axes:
 
 
 def step_axes(x_label: str, y_label: str, height: float = 3.2) -> Axes:
-    """Axes for curves over whole-numbered steps."""
     axes = new_axes(height)
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
@@ -91,7 +90,7 @@ def to_png(axes: Axes) -> bytes:
 
 
 def drawable(name: str, limit: int = 20) -> str:
-    """`name` cut to fit a figure, or nothing if the font would draw it as empty boxes."""
+    """Cut `name` to fit a figure. Return "" if the font would draw it as empty boxes."""
     text = shortened(printable(name), limit)
     font = get_font(findfont(FontProperties()))
     return text if all(font.get_char_index(ord(letter)) for letter in text) else ""
@@ -102,7 +101,7 @@ def typical_size(values: Iterable[float]) -> float:
 
 
 def limits(values: Iterable[float], reach: float) -> tuple[float, float]:
-    """A range round zero and those `values` that are within `reach` of it.
+    """Return axis limits that cover zero and those `values` that are within `reach` of it.
 
     >>> limits([0.5, 1.0, 1e30], reach=10)
     (0.0, 1.06)
@@ -151,7 +150,7 @@ def draw_lines(
 def curves(
     x_label: str, y_label: str, steps: Sequence[int], lines: Mapping[str, Sequence[float | None]]
 ) -> Axes:
-    """Up to three curves by their labels. The first one sets the scale."""
+    """Draw up to three curves by their labels. The first one sets the scale."""
     axes, styles = step_axes(x_label, y_label), [(BLUE, "-"), (GREY, "--"), (ORANGE, "-.")]
     drawn = [Line(*line, *style) for line, style in zip(lines.items(), styles, strict=False)]
     draw_lines(axes, steps, drawn)
@@ -185,15 +184,14 @@ class Bar:
     start: float = 0.0
 
 
-def whisker(interval: Interval, offset: float = 0.0) -> tuple[float | None, float | None]:
-    """A bar's `low` and `high`."""
+def _whisker(interval: Interval, offset: float) -> tuple[float | None, float | None]:
     if interval.low is None or interval.high is None:
         return None, None
     return interval.low + offset, interval.high + offset
 
 
 def draw_bars(bars: Sequence[Bar], x_label: str, reach: float) -> Axes:
-    """Horizontal bars with their values in a column; one beyond `reach` ends in an arrow."""
+    """Draw horizontal bars with their values in a column. One beyond `reach` ends in an arrow."""
     rows = len(bars)
     axes = new_axes(height=0.75 + 0.34 * rows)
     axes.set_xlabel(x_label)
@@ -224,20 +222,20 @@ def draw_bars(bars: Sequence[Bar], x_label: str, reach: float) -> Axes:
 
 
 def waterfall(parts: Mapping[str, Interval], total: str, x_label: str) -> Axes:
-    """Bars that each start where the last one ends, and then their sum."""
+    """Draw bars that each start where the last one ends, and then their sum."""
     bars: list[Bar] = []
     reached = 0.0
     for name, part in parts.items():
         colour = PALE_BLUE if part.mean >= 0 else PALE_ORANGE
         text = signed(part.mean) if bars else number(part.mean)
-        bars.append(Bar(name, part.mean, text, colour, *whisker(part, reached), start=reached))
+        bars.append(Bar(name, part.mean, text, colour, *_whisker(part, reached), start=reached))
         reached += part.mean
     bars.append(Bar(total, reached, number(reached), BLUE))
     return draw_bars(bars, x_label, 50 * typical_size(bar.start + bar.length for bar in bars))
 
 
 def intervals_over(x_label: str, y_label: str, points: Mapping[int, Interval]) -> Axes:
-    """Means with their whiskers, at counts that range widely."""
+    """Draw means with their intervals, against counts on a log scale."""
     axes = step_axes(f"{x_label} (log scale)", y_label)
     axes.set_xscale("log")
     axes.set_xticks(list(points), [f"{count:,}" for count in points], fontsize=9)

@@ -78,7 +78,7 @@ class Chart:
         return round_ticks(*self.span, in_percent=self.in_percent)
 
     def path(self, line: Line) -> str:
-        """The line, without the stretches that lie wholly beyond the scale."""
+        """Return the line's SVG path, without the stretches that lie wholly beyond the scale."""
         path, before = "", None
         for x, value in zip(line.x, line.y, strict=True):
             if value is not None:
@@ -97,7 +97,7 @@ class Chart:
         return " ".join([*low, *high[::-1]])
 
     def marks(self, line: Line) -> Iterator[tuple[float, float, str]]:
-        """Where to put a dot, or an arrowhead for a value beyond the scale."""
+        """Yield where to put a dot, or an arrowhead for a value beyond the scale."""
         dotted = line.style == "dots" or (line.style == "main" and len(line.y) <= _MOST_DOTS)
         around = zip(line.x, line.y, [None, *line.y], [*line.y[1:], None], strict=False)
         for x, y, before, after in around:
@@ -110,7 +110,7 @@ class Chart:
 def round_ticks(
     low: float, high: float, *, whole: bool = False, in_percent: bool = False
 ) -> dict[float, str]:
-    """Up to six round numbers from `low` to `high`, with their labels.
+    """Choose up to six round numbers from `low` to `high`, with their labels.
 
     >>> list(round_ticks(1, 24, whole=True).values()), round_ticks(0, 0.12, in_percent=True)[0.1]
     (['5', '10', '15', '20'], '10%')

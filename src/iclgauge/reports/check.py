@@ -46,14 +46,14 @@ def headline(result: CheckResult) -> str:
 
 
 def _limit(result: CheckResult, period: Period) -> str:
-    """A certified bound is rounded up, as it was in the run's report."""
+    """Format the limit. A certified bound is rounded up, as it was in the run's report."""
     scale = scale_of(result.metric)
     write = scale.cell if result.test == "periods" else scale.bound
     return "-" if period.limit is None else write(period.limit)
 
 
 def meaning(result: CheckResult) -> str:
-    """What the test can and cannot show."""
+    """Say what the test can and cannot show."""
     chance = percent(result.delta)
     if result.test == "periods":
         return (

@@ -27,7 +27,7 @@ def print_heading(title: str, console: Console) -> None:
 def print_items(
     items: Iterable[tuple[str, str]], console: Console, style: str = "", width: int | None = None
 ) -> None:
-    """Lines that each hang from a mark."""
+    """Print each line after its mark, such as a bullet, with a hanging indent."""
     grid = new_grid()
     for mark, line in items:
         grid.add_row(plain(mark, style), plain(line, style))
@@ -36,7 +36,7 @@ def print_items(
 
 
 def new_grid() -> Table:
-    """A column of short names, and one that wraps."""
+    """Make a grid with a column of short names, and one that wraps."""
     grid = Table.grid(padding=(0, 1))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
@@ -44,7 +44,7 @@ def new_grid() -> Table:
 
 
 def new_table(headers: Iterable[str | Text], labels: int = 0) -> Table:
-    """A table whose first `labels` columns hold words, and the rest numbers."""
+    """Make a table whose first `labels` columns hold words, and the rest numbers."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, header in enumerate(headers):
         table.add_column(header, justify="left" if position < labels else "right", overflow="fold")

@@ -14,7 +14,7 @@ _OLD_PERIODS = 40
 
 
 def over_time(board: Standings) -> Chart | None:
-    """The error of the best models at each cutoff, and the bound that the page quotes."""
+    """Chart the error of the best models at each cutoff, and the bound that the page quotes."""
     if (found := board.result.breakdowns.get("cutoff")) is None:
         return None
     periods = found.slices[-LATEST_PERIODS:]
@@ -66,7 +66,7 @@ def by_step(board: Standings) -> Chart | None:
 
 
 def forecast(example: Example) -> Chart:
-    """One forecast, behind the values that led up to it."""
+    """Chart one forecast, after the values that led up to it."""
     ahead = range(1, len(example.actual) + 1)
     truth = [*example.context[-max(3 * len(ahead), 24) :], *example.actual]
     times = range(len(ahead) + 1 - len(truth), len(ahead) + 1)
@@ -74,15 +74,15 @@ def forecast(example: Example) -> Chart:
         [Line("Actual", times, truth, "actual"), Line("Forecast", ahead, example.rollout)],
         round_ticks(times[0], times[-1], whole=True),
         "Steps from the last value that the model saw",
-        _around(truth),
+        _range_around(truth),
         from_zero=False,
         shaded=(0.5, len(ahead) + 0.5),
     )
 
 
 def backtest(trace: Trace) -> Chart:
-    """A series' forecasts one after another or, for rows with no time, against their values."""
-    reach, at = _around(trace.actual), range(len(trace.actual))
+    """Chart a series' forecasts in turn or, with no times, predictions against actual values."""
+    reach, at = _range_around(trace.actual), range(len(trace.actual))
     if not trace.cutoffs:
         truth = [value or 0 for value in trace.actual]
         ends = [min(truth), max(truth)]
@@ -100,7 +100,7 @@ def backtest(trace: Trace) -> Chart:
 
 
 def since_the_run(result: CheckResult) -> Chart:
-    """The run's periods, and then the new ones below their limits."""
+    """Chart the run's periods, and then the new ones with their limits."""
     old, new = result.old_periods[-_OLD_PERIODS:], result.periods
     before, losses = [each.loss for each in old] or [result.old_loss], [each.loss for each in new]
     edges = [place + side for place in range(len(new)) for side in (-0.5, 0.5)]
@@ -121,13 +121,13 @@ def since_the_run(result: CheckResult) -> Chart:
 
 
 def _named_ticks(places: Sequence[float], names: Sequence[str]) -> dict[float, str]:
-    """The first, the middle and the last, which is all that fits on a phone."""
+    """Label the first, the middle and the last place, which is all that fits on a phone."""
     names = [name.rpartition(" to ")[2] for name in names]
     middle = [len(names) // 2] * (max(map(len, names)) <= 10)
     return {places[k]: shortened(names[k], 22) for k in sorted({0, *middle, len(names) - 1})}
 
 
-def _around(truth: Values) -> tuple[float, float]:
+def _range_around(truth: Values) -> tuple[float, float]:
     known = [value for value in truth if value is not None] or [0.0]
     spread = max(known) - min(known) or abs(known[0]) or 1.0
     return min(known) - 3 * spread, max(known) + 3 * spread

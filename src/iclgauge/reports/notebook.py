@@ -67,7 +67,7 @@ def predictions(result: AuditResult) -> pl.DataFrame:
 
 
 def _read_csv(content: bytes) -> pl.DataFrame:
-    """One of a run's own tables, without the apostrophes that kept formulas from running."""
+    """Read a run's table, removing the apostrophes that kept formulas from running."""
     texts = [name for name in pl.read_csv(content, n_rows=0).columns if name in _TEXTS]
     frame = pl.read_csv(
         content, schema_overrides=dict.fromkeys(texts, pl.String), infer_schema_length=None

@@ -83,6 +83,7 @@ class Outline:
         return ", ".join(sizes)
 
     def measured_on(self, part: Part) -> str:
+        """Name the model that a part was measured on."""
         return shortened(self.result.measured_on.get(part.name, self.board.chosen.name), 48)
 
     def _promises(self) -> list[Part]:
@@ -98,7 +99,7 @@ class Outline:
         return [Part(name, "", topic, 0, own) for (name, topic), own in answers.items() if own]
 
     def _part(self, section: Section) -> Part | None:
-        """A fault in another package's section must not cost the user the whole report."""
+        """Get a section's answer. If it raises, show the error rather than lose the report."""
         names = section.name, section.title, section.topic, section.order
         try:
             answer = section.answer(self.result)

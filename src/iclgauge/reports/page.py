@@ -75,14 +75,14 @@ class Page:
         return self._templates.get_template(template).render(more)
 
     def _draw(self, name: str, title: str, chart: Chart) -> Markup:
-        """A chart for the page. It is also kept as a file of its own, for slides."""
+        """Render a chart for the page, and keep it as a file of its own too, for slides."""
         macros: Any = self._templates.get_template("chart.html").module
         plot = macros.plot(chart)
         self.files[f"figures/{name}.svg"] = str(macros.as_file(chart, plot, title)).encode()
         return Markup(macros.on_page(chart, plot, title))
 
     def _evidence(self, part: Part) -> Markup:
-        """A section's template, and then any of its figures that the template did not place."""
+        """Render a section's template, and then any figures that the template did not place."""
         try:
             own = {}
             for name, axes in part.figures().items():
@@ -107,7 +107,7 @@ def report_files(result: AuditResult) -> dict[str, bytes]:
 
 
 def _displayed(value: object) -> object:
-    """Applied to every value that the templates print, before it is escaped."""
+    """Format a value that a template prints, before it is escaped."""
     if isinstance(value, int):
         return f"{value:,}"
     if isinstance(value, str) and not isinstance(value, Markup):

@@ -10,6 +10,7 @@ from iclgauge.records.certificate import Certificate, HorizonStep, UnitsWanted
 from iclgauge.reports.standings import Standings
 from iclgauge.reports.wording import (
     amount,
+    capitalised,
     confidence,
     ends,
     listed,
@@ -37,7 +38,7 @@ def _past_only(board: Standings) -> bool:
 
 
 def observed(board: Standings) -> Answer:
-    """The chosen model's error, on the data's own scale where there is one."""
+    """State the chosen model's error, in the data's own units where possible."""
     result, row, scale = board.result, board.chosen, board.scale
     errors = result.forecasts.errors if result.forecasts else []
     missed, mae = f"The predictions of {row.short} missed by", row.metrics.get("mae")
@@ -61,11 +62,8 @@ def observed(board: Standings) -> Answer:
 
 def _at_most(board: Standings, bound: float) -> str:
     limit = f"≤ {board.scale.bound(bound)}"
-    return (
-        f"{limit} wrong"
-        if board.result.data.metric == "zero-one"
-        else f"{board.scale.label} {limit}"
-    )
+    labels = board.result.data.metric == "zero-one"
+    return f"{limit} wrong" if labels else f"{board.scale.label} {limit}"
 
 
 def next_period(board: Standings) -> Answer | None:
@@ -128,10 +126,10 @@ def certificate(board: Standings) -> Answer:
 
 
 def assumptions(board: Standings) -> str:
-    """Each assumption once: the chosen model's, then those that only other models need."""
-    own, others = _parts(board.bounds.certificate, board), defaultdict(list)
+    """State each assumption once: the chosen model's, then those that only others need."""
+    own, others = _assumption_clauses(board.bounds.certificate, board), defaultdict(list)
     for row in board.rows:
-        for part in _parts(row.bounds.certificate, board) if row.bounds else []:
+        for part in _assumption_clauses(row.bounds.certificate, board) if row.bounds else []:
             if part not in own:
                 others[part].append(row.short)
     found = [f"The bound assumes: {'; '.join(own)}."] if own else []
@@ -141,7 +139,7 @@ def assumptions(board: Standings) -> str:
     return " ".join(found)
 
 
-def _parts(own: Certificate, board: Standings) -> list[str]:
+def _assumption_clauses(own: Certificate, board: Standings) -> list[str]:
     text = re.sub(
         r"\b(no|one) (\w+) is", lambda x: f"{x[1]} {board.noun(x[2])} is", own.assumption or ""
     )
@@ -176,9 +174,9 @@ def horizon(board: Standings) -> Answer | None:
         limit = f"{scale.value(level)}, {origin.replace('units', plural(board.unit))}"
     claim = f"{_subject(board)} is {'shown' if safe else 'not shown'} to be within {limit}"
     if len(steps) == 1:
-        headline = f"T{claim[1:]}{'' if safe else _shortfall(board, steps[0])}."
+        headline = f"{capitalised(claim)}{'' if safe else _why_not_shown(board, steps[0])}."
     elif not safe:
-        headline = f"At {word} 1, {claim}{_shortfall(board, steps[0])}."
+        headline = f"At {word} 1, {claim}{_why_not_shown(board, steps[0])}."
     else:
         first = f"The first {safe:,}" if safe > 1 else "The first"
         which = f"{'All' if safe == len(steps) else f'{first} of'} {counted(len(steps), word)}"
@@ -187,7 +185,7 @@ def horizon(board: Standings) -> Answer | None:
             headline = f"{which} {'is' if safe == 1 else 'are'} safe: {claim}."
         if safe < len(steps):
             headline += (
-                f" That is not shown for {word} {safe + 1:,}{_shortfall(board, steps[safe])}."
+                f" That is not shown for {word} {safe + 1:,}{_why_not_shown(board, steps[safe])}."
             )
     if any(step.rollout > level * (1 + 1e-9) for step in steps[:safe]):
         # Format 1 judged a step by its clipped losses alone.
@@ -197,7 +195,9 @@ def horizon(board: Standings) -> Answer | None:
     if safe and _past_only(board):
         headline += " That speaks of the backtest's dates only."
     detail = [
-        _more(board, wanted) for wanted in board.bounds.units_wanted if wanted.step is not None
+        _more_data_needed(board, wanted)
+        for wanted in board.bounds.units_wanted
+        if wanted.step is not None
     ]
     if safe == len(steps) > 1:
         detail.append(f"Later {word}s were not tested.")
@@ -206,8 +206,8 @@ def horizon(board: Standings) -> Answer | None:
     return Answer(headline, " ".join(filter(None, detail)), kind, brief if safe else "not shown")
 
 
-def _shortfall(board: Standings, step: HorizonStep) -> str:
-    """Why a step did not pass, as the end of a sentence."""
+def _why_not_shown(board: Standings, step: HorizonStep) -> str:
+    """Say why a step did not pass, as the end of a sentence."""
     own, scale = board.bounds.horizon, board.scale
     if step.units == 0:
         return ", which has no predictions"
@@ -224,7 +224,7 @@ def _shortfall(board: Standings, step: HorizonStep) -> str:
     return f" ({', '.join(facts)})"
 
 
-def _more(board: Standings, wanted: UnitsWanted) -> str:
+def _more_data_needed(board: Standings, wanted: UnitsWanted) -> str:
     if wanted.more is None:
         return ""
     more = f"{wanted.more:,} more {board.unit if wanted.more == 1 else plural(board.unit)}"
@@ -241,7 +241,7 @@ def _more(board: Standings, wanted: UnitsWanted) -> str:
 
 
 def requirements(board: Standings) -> Iterator[str]:
-    """A sentence for each requirement that is not met, or one to say that all are."""
+    """Yield a sentence for each requirement that is not met, or one to say that all are."""
     result = board.result
     yield from map(sentence, result.unmet)
     asked = {"risk": result.required_risk, "horizon": result.required_horizon}
@@ -252,4 +252,4 @@ def requirements(board: Standings) -> Iterator[str]:
         yield f"{listed(flags)} {'is' if len(flags) == 1 else 'are'} met by {whom}."
     for wanted in board.bounds.units_wanted:
         if wanted.step is None and wanted.more is not None:
-            yield f"{_more(board, wanted)[:-1]} for {board.chosen.short}."
+            yield f"{_more_data_needed(board, wanted)[:-1]} for {board.chosen.short}."

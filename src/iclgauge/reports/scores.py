@@ -15,7 +15,7 @@ _ROWS_TO_JUDGE = 20
 
 
 def score_notes(scores: Scores) -> list[str]:
-    """Every way in which the scoring departed from the obvious, in sentences."""
+    """List the failed calls, unreadable replies, cut prompts and other surprises."""
     use, limit, notes = scores.prompts, f"{scores.max_tokens or 0:,} tokens", []
     if errors := [row.error for row in scores.rows if row.error]:
         notes.append(

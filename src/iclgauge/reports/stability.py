@@ -7,11 +7,15 @@ from iclgauge.records.audit import AuditResult
 from iclgauge.records.base import Interval
 from iclgauge.records.stability import Influence, StabilityResult, TwinStep
 from iclgauge.reports.console import new_grid, new_table, plain, print_heading, print_items
-from iclgauge.reports.wording import number, sample_name, shortened, signed, why_absent, with_ends
+from iclgauge.reports.wording import number, sample_name, sentence, shortened, signed, with_ends
 from iclgauge.words import counted
 
 _STEP_ROWS = 8
 _SAMPLE_ROWS = 5
+
+
+def _why_absent(result: StabilityResult, key: str) -> str:
+    return f"Not measured: {sentence(result.not_measured.get(key, 'No reason was recorded'))}"
 
 
 def print_stability(result: StabilityResult, console: Console) -> None:
@@ -25,7 +29,7 @@ def print_stability(result: StabilityResult, console: Console) -> None:
     if result.influence:
         _print_influence(result.influence, console)
     else:
-        console.print(plain(f"Not measured: {why_absent(result.not_measured, 'influence')}"))
+        console.print(plain(_why_absent(result, "influence")))
     if result.worst_fitted:
         print_heading("Highest training losses (look here for corrupted data)", console)
         table = new_table(["Sample", "Loss"], labels=1)
@@ -40,7 +44,7 @@ def print_stability(result: StabilityResult, console: Console) -> None:
             f"on average; largest seen {number(sensitivity.largest)}."
         )
     else:
-        line = f"Not measured: {why_absent(result.not_measured, 'demonstration_sensitivity')}"
+        line = _why_absent(result, "demonstration_sensitivity")
     console.print(plain(line))
 
     print_heading("Advice", console)
@@ -55,7 +59,7 @@ def _print_beta(result: StabilityResult, console: Console) -> None:
     stability = result.stability
     print_heading("Beta: the change in a loss when one training sample is replaced", console)
     if not stability.twins:
-        console.print(plain(f"Not measured: {why_absent(result.not_measured, 'stability')}"))
+        console.print(plain(_why_absent(result, "stability")))
         return
     figures = new_grid()
     for name, value, interval in [
@@ -104,7 +108,7 @@ def _print_influence(influence: Influence, console: Console) -> None:
 
 
 def twins_note(result: AuditResult | StabilityResult) -> str:
-    """What the twins were, and whether they are the audited model's equals."""
+    """Say how many twins there were, and whether their training was shorter than the model's."""
     twins = result.stability
     note = (
         f"{counted(twins.twins, 'twin')}, {counted(twins.seeds, 'seed')} each, compared on "
@@ -120,7 +124,7 @@ def twins_note(result: AuditResult | StabilityResult) -> str:
 
 
 def screen_note(influence: Influence) -> str:
-    """How far the all-sample screen can be trusted, by its agreement with exact twins."""
+    """Say how well the estimated influences agree with those found by retraining."""
 
     def correlation(value: float | None) -> str:
         return "undefined" if value is None else f"{value:.2f}"

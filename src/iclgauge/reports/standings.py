@@ -84,7 +84,7 @@ class Standings:
         self.any_behind = any(self.status(row) == "behind" for row in self.rows)
 
     def noun(self, unit: str) -> str:
-        """The user's word for what a record counts. A group of one row is an item."""
+        """Return the user's word for a unit. Units of one row each are items."""
         data = self.result.data
         single = data.rows_read - data.rows_dropped <= data.target_units
         return "item" if unit == "unit" and single else noun(unit)
@@ -116,7 +116,7 @@ class Standings:
         return Row(spaced(key), role, 1 - right, {"accuracy": right}, description)
 
     def pair(self, first: Row, second: Row) -> Pair | None:
-        """None if the two were not compared."""
+        """Compare two rows. Return None if the run did not compare them."""
         for each in self.result.comparisons:
             if (each.a, each.b) == (first.name, second.name):
                 return Pair(
@@ -134,7 +134,7 @@ class Standings:
         return Pair((first.name, second.name) in leads)
 
     def status(self, row: Row) -> str:
-        """How a row stands against the leader, in a word or two."""
+        """Say how a row stands against the leader, in a word or two."""
         if row is self.leader:
             return "leads" if len(self.rivals) > 1 else ""
         if not row.competes or (pair := self.pair(self.leader, row)) is None:
@@ -148,7 +148,7 @@ class Standings:
         return "too early" if pair.too_few_periods else "may be chance"
 
     def columns(self) -> dict[str, Scale]:
-        """The metrics beside the deciding one that some row has."""
+        """List the metrics, other than the deciding one, that some row has."""
         names = (key for row in self.rows for key, own in row.metrics.items() if own is not None)
         scales = {name: scale_of(name) for name in names}
         return {name: scale for name, scale in scales.items() if scale.label != self.scale.label}
@@ -168,17 +168,15 @@ class Standings:
         return f"{self.scale.label} is {sentence(words)}"
 
     def heading(self, column: str) -> str:
-        """What the user would call the values of one of the result's breakdowns."""
+        """Return the user's word for the values of one of the result's breakdowns."""
         if column == "series":
             return self.noun(self.result.data.unit).replace("period", "series")
         if column == "season" and (found := self.result.breakdowns.get(column)):
             first = found.slices[0].name
             return "hour" if ":" in first else "weekday" if first in WEEKDAYS else "month"
-        return (
-            "period"
-            if column == "cutoff" and not self.result.data.cutoffs
-            else shortened(column, 30)
-        )
+        if column == "cutoff" and not self.result.data.cutoffs:
+            return "period"
+        return shortened(column, 30)
 
     def slice_name(self, column: str, value: str) -> str:
         """Name one value of a breakdown within a sentence, as in 'region "south"' or "step 2"."""
@@ -191,7 +189,7 @@ class Standings:
         return f"{heading} {value}" if column == "step" else f'{heading} "{shortened(value, 40)}"'
 
     def telling_columns(self) -> list[str]:
-        """The breakdowns that can show where the chosen model fails, the user's own first."""
+        """List the breakdowns that can show where the chosen model fails, --by columns first."""
         found, model = dict(self.result.breakdowns), self.chosen.name
         season, step = (
             sorted(each.errors[model] for each in own.slices) if own else []
@@ -208,7 +206,7 @@ class Standings:
         return sorted(names, key=lambda k: _USUAL_COLUMNS.index(k) if k in _USUAL_COLUMNS else -1)
 
     def worst_slices(self) -> tuple[str, list[tuple[str, float, str]]]:
-        """A heading, and a name, an error and a note for each bar of the chosen model's errors."""
+        """Return a heading, and (name, error, note) for the slices with the largest errors."""
         result, found = self.result, []
         column = next(iter(self.telling_columns()), "label")
         if result.text and result.text.classes:  # Format 1 has these, and no breakdowns.

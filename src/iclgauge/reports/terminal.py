@@ -60,7 +60,7 @@ def _lines(parts: list[Part], assumptions: str = "") -> Table:
 
 
 def _leaderboard(board: Standings, width: int) -> Table:
-    """The best rows, and as many of the further metrics as fit."""
+    """Tabulate the best models, with as many of the further metrics as fit."""
     kept = (board.leader, board.chosen)
     rows = [row for k, row in enumerate(board.rows) if k < _MOST_ROWS or row in kept]
     roles = [f" ({row.role})" * (row.role != "model") for row in rows]

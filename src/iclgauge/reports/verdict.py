@@ -7,11 +7,11 @@ from iclgauge.reports.standings import Pair, Standings
 from iclgauge.reports.wording import confidence, ends, listed, percent, sentence, shortened
 from iclgauge.words import counted, plural
 
-_LAX = 3
+_LAX = 3  # Warn of a tolerance that is this many times the error of the baseline zero.
 
 
 def choice(board: Standings) -> Answer:
-    """The first line of every summary. Its detail is the evidence."""
+    """Say which model to use, with the evidence as the detail. It opens every summary."""
     leader, chosen = board.leader, board.chosen
     others = [row for row in board.rivals if row is not leader]
     if not others:
@@ -93,7 +93,7 @@ def _evidence(board: Standings, pair: Pair, opening: str) -> str:
 
 
 def method_note(board: Standings) -> str:
-    """What the intervals of the differences rest on."""
+    """Say how the differences' intervals and the win rates were computed."""
     if not (pairs := board.result.comparisons):
         return ""
     sample = counted(pairs[0].units, board.noun(pairs[0].across))

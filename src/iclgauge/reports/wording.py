@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 
@@ -16,7 +16,7 @@ _NOUNS = {"episode": "prompt", "unit": "group"}
 
 
 def number(value: float | None) -> str:
-    """Three significant figures, or the whole number where that is as short.
+    """Format to three significant figures, or as a whole number where that is as short.
 
     >>> [number(x) for x in (0, 0.03012, 0.3, 12345.6, 1.234e-6, -1e30, None)]
     ['0', '0.0301', '0.3', '12,346', '1.23e-6', '-1e30', 'n/a']
@@ -31,7 +31,7 @@ def number(value: float | None) -> str:
 
 
 def amount(value: float | None) -> str:
-    """As `number`, but with millions and billions written out.
+    """Format as `number` does, but with millions and billions written out.
 
     >>> amount(12_345_678.9), amount(1e30)
     ('12,345,679', '1e30')
@@ -44,7 +44,7 @@ def signed(value: float | None) -> str:
 
 
 def upper_bound(value: float) -> str:
-    """Rounded up, so that the figure shown is still a bound.
+    """Format rounded up, so that the figure shown is still a bound.
 
     >>> upper_bound(0.31201), upper_bound(0.1 + 0.2)
     ('0.313', '0.3')
@@ -54,7 +54,7 @@ def upper_bound(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    """A share that reads as 0% or 100% only when it is exactly that.
+    """Format a share so that it reads as 0% or 100% only when it is exactly that.
 
     >>> [percent(x) for x in (0, 2e-6, 0.0042, 0.126, 0.9999, 1)]
     ['0%', '<0.01%', '0.42%', '13%', '>99%', '100%']
@@ -67,7 +67,7 @@ def percent(share: float) -> str:
 
 
 def rate(share: float) -> str:
-    """An error rate or an accuracy, to a tenth of a point or two significant figures.
+    """Format an error rate or an accuracy, to a tenth of a point or two significant figures.
 
     >>> [rate(x) for x in (0, 0.00042, 0.06, 0.12603, 0.99996, 1)]
     ['0%', '0.042%', '6%', '12.6%', '>99.9%', '100%']
@@ -78,7 +78,7 @@ def rate(share: float) -> str:
 
 
 def rate_bound(share: float) -> str:
-    """Rounded up, so that the figure shown is still a bound.
+    """Format a rate rounded up, so that the figure shown is still a bound.
 
     >>> rate_bound(0.12301), rate_bound(0.1 + 0.2), rate_bound(0.000421)
     ('12.4%', '30%', '0.043%')
@@ -106,7 +106,7 @@ def with_ends(interval: Interval, write: Callable[[float], str] = number) -> str
 
 
 def standing(gain: Interval) -> str:
-    """A side is "ahead" or "behind" only when the paired interval excludes zero."""
+    """Return "ahead" or "behind" if the paired interval excludes zero, and else "unclear"."""
     if gain.surely_positive:
         return "ahead"
     return "behind" if gain.surely_negative else "unclear"
@@ -131,7 +131,7 @@ class Scale:
         return rate(value) if self.in_percent and value is not None else amount(value)
 
     def cell(self, value: float | None) -> str:
-        """The value for a table, where trailing zeros keep the digits in line.
+        """Format a value for a table, where trailing zeros keep the digits in line.
 
         >>> [Scale("MAE").cell(x) for x in (0.99, 23, 0, None)], Scale("", True).cell(0.06)
         (['0.990', '23.0', '0', '-'], '6.0%')
@@ -146,7 +146,7 @@ class Scale:
         return rate_bound(value) if self.in_percent else upper_bound(value)
 
     def gap(self, difference: Interval, delta: float = 0.05) -> str:
-        """A difference with its interval. Rates differ by points."""
+        """Format a difference with its interval. Rates differ by percentage points."""
         unit, factor = (" points", 100) if self.in_percent else ("", 1)
         span = ends(difference, lambda end: amount(factor * end))
         level = "" if difference.low is None else f"{confidence(delta)} interval "
@@ -163,12 +163,12 @@ def scale_of(metric: str) -> Scale:
 
 
 def loss_name(result: AuditResult) -> str:
-    """What a result's `risk` is measured in."""
+    """Name the metric that a result's `risk` is measured in."""
     return "log loss" if result.data.origin == "text" else scale_of(result.data.metric).name
 
 
 def training_loss(result: AuditResult) -> str:
-    """What training lowers, and so what stability, reweighting and the theorems are about."""
+    """Name the training loss, in which stability, reweighting and the theorems are measured."""
     if result.data.metric == "cross-entropy":
         return "cross-entropy"
     if result.model and result.model.loss:
@@ -177,7 +177,7 @@ def training_loss(result: AuditResult) -> str:
 
 
 def noun(unit: str) -> str:
-    """A record's word for what it counts, as the user would say it."""
+    """Translate a record's word for its unit into the user's."""
     return _NOUNS.get(unit, unit)
 
 
@@ -197,18 +197,12 @@ def capitalised(text: str) -> str:
 
 
 def sentence(text: str) -> str:
-    """`text` with a full stop. Its first letter is left alone: it may start a user's name."""
+    """End `text` with a full stop. It is not capitalised, as it may start with a user's name."""
     return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
 def spaced(key: str) -> str:
     return key.replace("_", " ")
-
-
-def why_absent(not_measured: Mapping[str, str], *keys: str) -> str:
-    """The reason recorded under the first of `keys` that has one."""
-    reasons = (not_measured[key] for key in keys if key in not_measured)
-    return sentence(next(reasons, "No reason was recorded"))
 
 
 def shortened(text: str, limit: int) -> str:

@@ -41,7 +41,7 @@ _BOUNDS = "A plug-in is the sound formula fed with measured inputs, so it bounds
 
 
 def render(chart: Chart) -> dict[str, bytes]:
-    """The picture by file suffix."""
+    """Draw the chart, and return its PNG and PDF by file suffix."""
     columns = max(map(len, chart.rows))
     size = max(columns * _PANEL_INCHES[0], 5.5), len(chart.rows) * _PANEL_INCHES[1] + 0.3
     # A user's text may hold dollar signs. Type 42 fonts are what journals ask for.
@@ -110,7 +110,7 @@ def _draw(axes: Axes, panel: Panel) -> None:
 
 
 def _legend(axes: Axes, labels: list[str], title: str) -> None:
-    """Above the axes, where it hides nothing. It takes over the title's place."""
+    """Put the legend above the axes, where it hides nothing, and move the title into it."""
     axes.set_title("", loc="left")
     axes.legend(
         loc="lower left",
@@ -128,7 +128,7 @@ def _legend(axes: Axes, labels: list[str], title: str) -> None:
 
 
 def _x_axis(axes: Axes, panel: Panel, curves: list[Curve]) -> dict[float | str, float]:
-    """Where each x is drawn."""
+    """Set up the x axis, and return where each x is drawn."""
     values = list(dict.fromkeys(x for curve in curves for x in curve.x))
     numbers = sorted(x for x in values if not isinstance(x, str))
     if len(numbers) < len(values):
@@ -150,14 +150,14 @@ def _x_axis(axes: Axes, panel: Panel, curves: list[Curve]) -> dict[float | str, 
 
 
 def _y_axis(axes: Axes, panel: Panel, curves: list[Curve]) -> tuple[float, float]:
-    """Limits that show every mean. An interval far wider than their range runs off the edge."""
+    """Set limits that show every mean. An interval far wider than their range is cut off."""
     means = np.array([y.mean for curve in curves for y in curve.y])
     ends = np.array(
         [end for c in curves for y in c.y for end in (y.low, y.high) if end is not None]
     )
     if means.min() <= 0 < means.max() and any(curve.role == "bound" for curve in curves):
-        return _through_zero(axes, means)
-    # An interval that reaches 0 has no end on a log scale, which only a vast range makes up for.
+        return _symlog_axis(axes, means)
+    # A log scale cannot show an interval that reaches 0, so it then takes a far wider range.
     span = _LOG_SPAN if (ends > 0).all() else _LOG_SPAN**2
     logarithmic = means.min() > 0 and (panel.log_y or means.max() > span * means.min())
     if logarithmic:
@@ -185,8 +185,8 @@ def _y_axis(axes: Axes, panel: Panel, curves: list[Curve]) -> tuple[float, float
     return low, high
 
 
-def _through_zero(axes: Axes, means: Floats) -> tuple[float, float]:
-    """A bound can be far above a measured gap, which noise can take below zero."""
+def _symlog_axis(axes: Axes, means: Floats) -> tuple[float, float]:
+    """Use a symmetric log scale: bounds can be huge, and a noisy measured gap negative."""
     near = 10 ** np.ceil(np.log10(max(-means.min(), 1e-4 * means.max())))
     axes.set_yscale("symlog", linthresh=near)
     axes.set_ylabel(f"{axes.get_ylabel()} (log scale beyond {number(near)})")

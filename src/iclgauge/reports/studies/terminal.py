@@ -108,7 +108,7 @@ def _print_counts(result: SweepResult, console: Console) -> None:
 
 
 def _listed(what: str, cells: Sequence[Unfinished]) -> Iterator[str]:
-    """One line for each place in the grid, whatever its seeds."""
+    """Yield one line for each grid point, with its seeds together."""
     seeds: dict[tuple[str, str], list[str]] = {}
     for each in cells:
         place, _, seed = each.cell.rpartition("seed=")
@@ -124,7 +124,7 @@ def _points(panel: Panel) -> int:
 
 
 def _table(panel: Panel) -> Table:
-    """Rows are the model's points, and each baseline or bound gets a column."""
+    """Make a row for each of the model's points, and a column for each baseline or bound."""
     models = [curve for curve in panel.curves if curve.role == "model"]
     columns: dict[str, list[Curve]] = {}
     for curve in panel.curves:
