@@ -139,7 +139,10 @@ def test_missing_series_do_not_flatter_and_new_ones_do_not_count(run):
         (sales(140, 160), "end at 2024-04-29, and the data frame starts much later"),
         (sales(0, 130, VALUES * 1000), "in the same units"),
         (sales(0, 130).with_columns(pl.col("shop") + "x"), "none of the run's series"),
-        (sales(0, 130).with_columns(pl.col("day").rank("dense")), "had dates for times"),
+        (
+            sales(0, 130).with_columns(pl.col("day").rank("dense")),
+            "times are dates, but .* has step numbers",
+        ),
     ],
 )
 def test_other_data_is_refused_and_leaves_no_trace(run, file, message):

@@ -1,4 +1,4 @@
-"""What a run keeps of its own data, for newer data to be read and compared alike."""
+"""The run's baseline/ folder: what `check` needs to read and compare newer data alike."""
 
 import io
 import re
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from iclgauge.problems.text import TextProblem
 
 COVARIATE = "covariate "
-"""What goes before a covariate's name among a series' kept values."""
+"""The prefix of a covariate's column among the saved values."""
 ABOUT = "baseline/about.json"
 SLICES, SERIES, VALUES, KEYS = (
     f"baseline/{name}.parquet" for name in ("slices", "series", "values", "keys")
@@ -36,7 +36,7 @@ SLICES, SERIES, VALUES, KEYS = (
 _ROW_NUMBERS = re.compile(r"(?i)index|level_0|unnamed: 0|__index_level_[0-9]+__|1")
 
 
-class Baseline(Record):
+class RunProfile(Record):
     worst: dict[str, float] = {}
     """Each model's largest loss."""
     levels: dict[str, tuple[float, ...]] = {}
@@ -56,16 +56,16 @@ class Baseline(Record):
     judges: dict[str, str] = {}
     """Each model's column of --judge, where it has true labels too."""
     identity: list[str] = []
-    """For rows with no unit, the columns that tell them apart."""
+    """The columns that identify a row, if no column names a unit."""
     has_ids: bool = True
-    """False if those include the outcome, for lack of others."""
+    """False if `identity` includes the outcome, because no other columns identify a row."""
     files: list[Seen] = []
 
 
 def baseline_files(
     audit: Audit, losses: Mapping[str, Floats], saved: SavedPredictions | None
 ) -> dict[str, bytes]:
-    """Nothing for a task, which has no newer data."""
+    """Build the folder's files. A task gets none, since it has no newer data."""
     table, frames = audit.table, dict[str, pl.DataFrame]()
     if audit.result.data.origin == "task":
         return {}
@@ -92,7 +92,7 @@ def baseline_files(
         roles = {role: getattr(columns, role) for role in ("step", "time", "cutoff", "actual")}
         about["columns"] = roles | {"unit": ",".join(columns.unit) or None, "holds": columns.holds}
         about |= {"origins": saved.origins, "judges": saved.judges}
-        identity, about["has_ids"] = _identity(saved)
+        identity, about["has_ids"] = _identifying_columns(saved)
         keys = saved_keys(saved, identity)[0]
         about |= {"identity": identity, "files": [Seen.of(keys)]}
         frames[KEYS] = pl.DataFrame({"key": keys})
@@ -111,17 +111,17 @@ def baseline_files(
         for model in losses
     )
     files = {name: as_parquet(frame) for name, frame in frames.items()}
-    return files | {ABOUT: folder.record_bytes(Baseline.model_validate(about))}
+    return files | {ABOUT: folder.record_bytes(RunProfile.model_validate(about))}
 
 
 def slices(table: PredictionTable, *, by_series: bool) -> dict[str, Groups]:
-    """The ways in which old and new errors are set side by side."""
+    """Return the groupings by which old and new errors are compared."""
     series = {"series": table.series} if by_series else {}
     return {**table.groups, **series, "step": Groups.of(table.step + 1)}
 
 
 def saved_keys(saved: SavedPredictions, identity: list[str]) -> tuple[Keys, Groups]:
-    """A key for each unit, or for each row in the file's order; and the table's rows by key."""
+    """Hash each unit, or each row in the file's order, and group the table's rows by hash."""
     if not identity:
         return name_keys(saved.table.series.names.tolist()), saved.table.series
     rows, codes = np.unique(saved.source, return_inverse=True)
@@ -129,7 +129,7 @@ def saved_keys(saved: SavedPredictions, identity: list[str]) -> tuple[Keys, Grou
 
 
 def moments(names: Names) -> Moments:
-    """Times as `written` gives them, read back."""
+    """Parse times that `written` formatted."""
     try:
         return names.astype(float)
     except ValueError:
@@ -137,7 +137,7 @@ def moments(names: Names) -> Moments:
 
 
 def as_ticks(times: Moments) -> Floats:
-    """Step numbers as they are, and dates in microseconds."""
+    """Convert times to floats: step numbers as they are, and dates in microseconds."""
     return (times.astype(np.int64) if times.dtype.kind == "M" else times).astype(float)
 
 
@@ -159,8 +159,8 @@ def read_frame(run: Path, name: str) -> pl.DataFrame:
     return pl.read_parquet(folder.read_file(run, name))
 
 
-def _identity(saved: SavedPredictions) -> tuple[list[str], bool]:
-    """Where other columns tell rows apart, whether a row counts cannot depend on its loss."""
+def _identifying_columns(saved: SavedPredictions) -> tuple[list[str], bool]:
+    """Choose columns that identify a row. Avoid outcomes, so that dropping repeats is fair."""
     file, columns = saved.file, saved.columns
     if saved.table.noun != "row":
         return [], True
@@ -178,7 +178,7 @@ def _is_panel(table: PredictionTable, period: Groups) -> bool:
 
 
 def _latest_series(table: PredictionTable, period: Groups, ticks: Floats) -> pl.DataFrame:
-    """The series of the last period: where each ends, its rows in a period, and MASE's scale."""
+    """List the last period's series, with their end, rows per period and MASE scale."""
     variable = table.groups.get("variable")
     rows = pl.DataFrame({"code": table.series.codes, "period": period.codes, "end": ticks})
     rows = rows.with_columns(
@@ -195,7 +195,7 @@ def _latest_series(table: PredictionTable, period: Groups, ticks: Floats) -> pl.
 
 
 def _values(grid: "Grid", series: pl.DataFrame) -> pl.DataFrame:
-    """The series up to their last scored value, so that a later file need not repeat them."""
+    """Keep the series up to their last scored value, so that later files need not repeat it."""
     names = pl.Series(grid.names).gather(grid.series_at(np.arange(len(grid.times))))
     frame = pl.DataFrame({"series": names, "time": as_ticks(grid.times), "values": grid.values})
     frame = frame.with_columns(**covariate_columns(grid.covariates))

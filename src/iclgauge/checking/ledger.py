@@ -21,8 +21,8 @@ from iclgauge.stats.intervals import EXPLODED
 from iclgauge.words import counted
 
 BY = "by "
-"""What goes before the name of a column by which errors are compared."""
-_QUORUM = 0.8
+"""The prefix of a column by which errors are broken down."""
+_MIN_COVERAGE = 0.8
 """The share of the usual rows, and of the old error, that a period must cover."""
 _ROW = ("series", "variable", "step", "origin")
 _TYPES = {"series": pl.String, "variable": pl.String, "step": pl.Int64, "period": pl.Int64}
@@ -52,15 +52,15 @@ class Ledger:
     promise: Promise
     counted: Counted
     keys: Keys
-    """Of the rows or units that the run and its checks have seen."""
+    """Hashes of the rows or units that the run and its checks have seen."""
     values: pl.DataFrame | None
     """For an audit of series, their values so far."""
     rows: pl.DataFrame = field(default_factory=_EMPTY.clone)
     """A row that has no `period` is waiting for one."""
     notes: list[str] = field(default_factory=list)
 
-    def unseen(self, keys: Keys) -> Flags:
-        """Which of a file's keys are new. From now on, they are not."""
+    def record_keys(self, keys: Keys) -> Flags:
+        """Record a file's keys as seen, and return which of them were new."""
         about = self.promise.about
         files = [*about.files, *self.counted.files]
         new = ~(np.isin(keys, self.keys) if about.has_ids else repeated(keys, self.keys, files))
@@ -88,9 +88,9 @@ class Ledger:
         """Keep the rows, and count each period that is now complete."""
         promise, done = self.promise, self.rows.filter(pl.col("period").is_not_null())
         if promise.about.panel:
-            rows = self.followed(rows)
+            rows = self.drop_unknown_series(rows)
         if promise.about.panel and self._shares_dates:
-            self._note_passed(rows, done["time"])
+            self._note_skipped_dates(rows, done["time"])
         waiting = self.rows.filter(pl.col("period").is_null())
         rows = pl.concat([waiting, rows], how="diagonal_relaxed").with_columns(
             pl.col("ended", "absent").fill_null(False), origin=pl.coalesce("cutoff", "time")
@@ -103,12 +103,12 @@ class Ledger:
             # A file's rows replace those that waited, unless the file lacks them.
             rank = (pl.int_range(pl.len()) >= len(waiting)) - 2 * pl.col("absent").cast(pl.Int64)
             rows = rows.with_columns(rank=rank).filter(pl.col("rank") == pl.max("rank").over(_ROW))
-        rows = self._with_forecasts(rows.drop("origin", "rank", strict=False))
-        parts, rest = self._gather(rows)
+        rows = self._label_forecasts(rows.drop("origin", "rank", strict=False))
+        parts, rest = self._count_periods(rows)
         whole = pl.concat([done, *parts, rest], how="diagonal_relaxed")
         self.rows = whole.drop("member", "forecast")
 
-    def _note_passed(self, rows: pl.DataFrame, done: pl.Series) -> None:
+    def _note_skipped_dates(self, rows: pl.DataFrame, done: pl.Series) -> None:
         time = pl.col("time")
         between = (time > self.promise.about.end) & (time < pl.lit(done).max())
         if len(passed := rows.filter(between & ~time.is_in(done.implode()))["time"].to_numpy()):
@@ -117,8 +117,8 @@ class Ledger:
                 f"{self._written(passed.min())} on, because a later period was counted first."
             )
 
-    def followed(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows of the series that the promise is about."""
+    def drop_unknown_series(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Keep the series of the run's last period, and note any others."""
         known = pl.col("series").is_in(self.promise.series["series"].implode())
         if len(others := rows.filter(~known)["series"].unique().sort()):
             self.notes.append(
@@ -128,7 +128,7 @@ class Ledger:
         return rows.filter(known)
 
     def members(self) -> pl.DataFrame:
-        """Each series' usual rows, old loss and last counted time. A log is a single member."""
+        """List each series' usual rows, old loss and last counted time. A log is one series."""
         done, panel = self.rows.filter(pl.col("period").is_not_null()), self.promise.about.panel
         own = pl.DataFrame({"member": "", "end": self.promise.about.end, "usual": 0, "old": 0.0})
         if panel:
@@ -141,8 +141,8 @@ class Ledger:
             "member", "usual", "old", end=pl.max_horizontal("end", "time"), awaited=awaited
         )
 
-    def _with_forecasts(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """With no cutoff, the rows of one forecast are those whose time and step rise together."""
+    def _label_forecasts(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Group rows into forecasts, by cutoff or else by the time less the step."""
         member = pl.col("series") if self.promise.about.panel else pl.lit("")
         rows = rows.with_columns(member=member)
         place = pl.col("time").rank("dense").cast(pl.Float64)
@@ -153,8 +153,8 @@ class Ledger:
     def _shares_dates(self) -> bool:
         return bool(self.promise.old["period"][-1] != "the last")
 
-    def _gather(self, rows: pl.DataFrame) -> tuple[list[pl.DataFrame], pl.DataFrame]:
-        """The rows of each period that can be counted, and the rows that wait."""
+    def _count_periods(self, rows: pl.DataFrame) -> tuple[list[pl.DataFrame], pl.DataFrame]:
+        """Count each complete period. Return those periods' rows, and the rows that wait."""
         promise, members, parts = self.promise, self.members(), []
         horizon, real, time = promise.result.data.horizon, ~pl.col("absent"), pl.col("time")
         whole = pl.col("ended").any() | (real & (pl.col("step") == horizon)).any()
@@ -188,7 +188,7 @@ class Ledger:
             if len(late) and 2 * later.filter("ended")["member"].n_unique() <= len(own):
                 break
             ahead = later
-            if min(_share(own, members, 1), _share(own, members, pl.col("old"))) < _QUORUM:
+            if min(_share(own, members, 1), _share(own, members, pl.col("old"))) < _MIN_COVERAGE:
                 thin.append(f"{name} ({len(own):,} of {len(members):,} series)")
                 continue
             factor = _mean_old(members) / _mean_old(own) if _mean_old(own) else 1.0
@@ -201,11 +201,11 @@ class Ledger:
 
         if thin:
             self.notes.append(
-                f"These periods do not count, as they cover under {_QUORUM:.0%} of the run's rows "
-                f"or of its error: {some_of(thin)}. Add the missing values, or make a new run on "
-                "the series that remain."
+                f"These periods do not count, as they cover under {_MIN_COVERAGE:.0%} of the run's "
+                f"rows or of its error: {some_of(thin)}. Add the missing values, or make a new run "
+                "on the series that remain."
             )
-        if len(thin) > 1 and not parts:  # A scheduled check must not go on passing unseen.
+        if len(thin) > 1 and not parts:  # Or a scheduled check would keep passing on no data.
             raise InputError(self.notes[-1])
         if len(ahead) and promise.about.panel and own.is_empty():
             self.notes.append(f"The period {name} lacks its later steps.")
@@ -223,7 +223,7 @@ class Ledger:
 
     @staticmethod
     def _after(forecasts: pl.DataFrame, ends: pl.DataFrame) -> pl.DataFrame:
-        """The forecasts that start after their member's `end`, if it has one."""
+        """Keep the forecasts that start after their member's `end`, if it has one."""
         joined = forecasts.join(
             ends.select("member", "end"), "member", "left", maintain_order="left"
         )

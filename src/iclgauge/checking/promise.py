@@ -42,7 +42,7 @@ class Promise:
             # --model may instead say where the chosen model's weights are now.
             self.model = model if model and model in result.models else result.chosen or ""
             self.certificate = result.models[self.model].certificate
-            self.about = baseline.Baseline()
+            self.about = baseline.RunProfile()
             return
         if not folder.has_file(run, baseline.ABOUT):
             raise InputError(
@@ -55,7 +55,7 @@ class Promise:
             known = ", ".join(result.models)
             raise InputError(f"{run} has no model called {model}. Choose one of {known}.")
         self.certificate = result.models[self.model].certificate
-        self.about = folder.read_record(run, baseline.ABOUT, baseline.Baseline)
+        self.about = folder.read_record(run, baseline.ABOUT, baseline.RunProfile)
         if self.about.end is not None:
             self._choose_test()
 
@@ -102,10 +102,10 @@ class Promise:
         return kept.join(old, "series", maintain_order="left")
 
     def losses(self, table: PredictionTable, predicted: Predictions, metric: Metric) -> Floats:
-        """[row] losses on the run's scale. NaN marks a failure."""
+        """Compute [row] losses on the run's scale. NaN marks a failure."""
         factor = 1.0
         if isinstance(metric, WeightedPercentageError) and table.actual is not None:
-            if not mean_size(table):  # A shift changes no error, and leaves something to divide by.
+            if not mean_size(table):  # Adding 1 changes no error, and avoids dividing by zero.
                 quantiles = None if predicted.quantiles is None else predicted.quantiles + 1
                 predicted = replace(predicted, point=predicted.point + 1, quantiles=quantiles)
                 table = replace(table, actual=table.actual + 1)

@@ -19,7 +19,7 @@ _CHANCE_REPEATS = 1e-5
 
 
 class Seen(Record):
-    """The keys of one file, in brief."""
+    """The length and digest of one file's keys."""
 
     rows: int
     digest: str
@@ -35,7 +35,7 @@ def name_keys(names: Iterable[str]) -> Keys:
 
 
 def row_keys(file: Table, columns: Sequence[str]) -> Keys:
-    """A hash of each row's cells, which does not depend on how numbers and dates are written."""
+    """Hash each row's cells, regardless of how numbers and dates are written."""
     keys = np.zeros(file.height, np.uint64)
     for column in columns:
         text = file.text(column).fill_null("")
@@ -45,7 +45,7 @@ def row_keys(file: Table, columns: Sequence[str]) -> Keys:
         names = names.str.replace(r"(?: 00:00:00|(:[0-9]{2}))(?:\.0+)?$", "$1")
         cells = numbers.view(np.uint64)
         cells[words] = name_keys(names.unique().sort())[names.rank("dense").to_numpy() - 1]
-        keys = _mixed(keys, cells)
+        keys = _combine_hashes(keys, cells)
     return keys
 
 
@@ -55,7 +55,7 @@ def distinct(keys: Keys, copies: float) -> bool:
 
 
 def repeated(keys: Keys, earlier: Keys, files: Sequence[Seen]) -> Flags:
-    """Which of a file's rows are among `earlier`, for rows that have no identifier.
+    """Flag the rows of a file that are among `earlier`, for rows that have no identifier.
 
     New rows often equal old ones by chance then, and leaving those out would bias the rest. So a
     row is a repeat only if the file starts or ends with a whole earlier one that holds it, or if it
@@ -72,22 +72,22 @@ def repeated(keys: Keys, earlier: Keys, files: Sequence[Seen]) -> Flags:
     while length <= most and length * len(earlier) * equal**length > _CHANCE_REPEATS:
         length = math.ceil(1.1 * length)
     if length <= most:
-        starts = np.isin(_stretches(keys, length), _stretches(earlier, length))
+        starts = np.isin(_window_hashes(keys, length), _window_hashes(earlier, length))
         edges = np.r_[starts, np.zeros(length, int)] - np.r_[np.zeros(length, int), starts]
         found |= np.cumsum(edges)[:-1] > 0
     return found
 
 
-def _stretches(keys: Keys, length: int) -> Keys:
-    """A hash of each `length` keys in a row."""
+def _window_hashes(keys: Keys, length: int) -> Keys:
+    """Hash each run of `length` consecutive keys."""
     covered = 1
     while covered < length:
         shift = min(covered, length - covered)
-        keys, covered = _mixed(keys[:-shift], keys[shift:]), covered + shift
+        keys, covered = _combine_hashes(keys[:-shift], keys[shift:]), covered + shift
     return keys
 
 
-def _mixed(first: Keys, second: Keys) -> Keys:
+def _combine_hashes(first: Keys, second: Keys) -> Keys:
     spread = first * np.uint64(0x9E3779B97F4A7C15)
     spread ^= spread >> np.uint64(29)
     return np.asarray(spread * np.uint64(0xBF58476D1CE4E5B9) + second)

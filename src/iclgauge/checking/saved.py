@@ -94,12 +94,12 @@ def add_saved(
         if saved.cutoffs is not None:
             cutoffs = as_ticks(moments(saved.cutoffs.names))[saved.cutoffs.codes]
             rows = rows.with_columns(cutoff=cutoffs)
-        else:  # Nothing says which forecast a row that is lacking would belong to.
+        else:  # With no cutoff, a missing row cannot be assigned to a forecast.
             rows = rows.with_columns(keep=~pl.col("absent"))
     if promise.test == "units" or about.identity:
         keys, owners = saved_keys(saved, about.identity)
         rows = rows.with_columns(series=owners.names[owners.codes]) if about.identity else rows
-        rows = rows.filter(ledger.unseen(keys)[owners.codes])
+        rows = rows.filter(ledger.record_keys(keys)[owners.codes])
     if promise.test == "units":
         ledger.add_batch(rows, file.name)
     else:
@@ -112,7 +112,7 @@ def has_column(file: Table, column: str) -> bool:
 
 
 def _as_backtest(file: Table, promise: Promise, actual: str | None, by: list[str]) -> pl.DataFrame:
-    """What `predict` wrote, joined to the actual values, under a backtest's headers."""
+    """Convert the output of `predict`, joined to actual values, to a backtest's columns."""
     run, model = promise.result.data, promise.model
     usual = (name for name in ("actual", "y", *run.variables[:1]) if has_column(file, name))
     if (actual := actual or next(usual, None)) is None:
@@ -147,7 +147,7 @@ def _as_run_series(table: PredictionTable, promise: Promise, *, named: bool) -> 
     )
     if found["series"].null_count() == len(found):
         raise InputError(
-            f"The file has none of the run's series, such as {ids[0]!r}. Name them alike."
+            f"The file has none of the run's series, such as {ids[0]!r}. Use the same names."
         )
 
     def column(texts: pl.Series) -> Groups:

@@ -28,7 +28,7 @@ _COMPARED_SERIES, _COMPARED_VALUES = 50, 64
 
 
 def add_series(ledger: Ledger, file: Observations, model: Predictor, *, renamed: bool) -> None:
-    """`renamed` says that the user chose the file's columns, whatever their headers."""
+    """Forecast and score the new values. `renamed` is True if the user named the columns."""
     promise, result = ledger.promise, ledger.promise.result
     run = result.data.for_covariates(result.models[promise.model].covariates)
     if file.variables != run.variables and sorted(file.variables) == sorted(run.variables):
@@ -36,7 +36,7 @@ def add_series(ledger: Ledger, file: Observations, model: Predictor, *, renamed:
         file = replace(file, values=file.values[:, order], variables=run.variables)
     if not renamed or len(file.variables) != len(run.variables):
         check_variables(file, run.variables, "The model")
-    panel = _continued(ledger, file)
+    panel = _merge_values(ledger, file)
     grid, horizon = Grid.of(panel), run.horizon
 
     counted_to = dict(ledger.members().select("member", "end").iter_rows())
@@ -82,8 +82,8 @@ def add_series(ledger: Ledger, file: Observations, model: Predictor, *, renamed:
 def check_clock(origin: str, calendar: bool, step: str | None, ledger: Ledger) -> None:
     """Refuse times of another kind or frequency than the run's."""
     if calendar != ledger.promise.about.calendar:
-        has, had = ("dates", "none")[:: 1 if calendar else -1]
-        raise InputError(f"The run had {had} for times, but {origin} has {has}. Give them alike.")
+        has, had = ("dates", "step numbers") if calendar else ("step numbers", "dates")
+        raise InputError(f"The run's times are {had}, but {origin} has {has}. Give it {had}.")
     usual = ledger.promise.result.data.step
     # A few days cannot show whether weekends are skipped.
     daily = all((each or "").startswith(("1 day", "1 working day")) for each in (step, usual))
@@ -94,8 +94,8 @@ def check_clock(origin: str, calendar: bool, step: str | None, ledger: Ledger) -
         )
 
 
-def _continued(ledger: Ledger, file: Observations) -> Panel:
-    """The values that the run and its checks have kept, with the file's added or in their place."""
+def _merge_values(ledger: Ledger, file: Observations) -> Panel:
+    """Add the file's values to those already kept. Where both have one, the file's wins."""
     kept = ledger.values
     assert kept is not None
     run, calendar = ledger.promise.result.data, ledger.promise.about.calendar
@@ -107,7 +107,7 @@ def _continued(ledger: Ledger, file: Observations) -> Panel:
     if file.dated != run.dated:
         had = "a" if run.dated else "no"
         raise InputError(
-            f"The run had {had} column of times, unlike {file.origin}. Give them alike."
+            f"The run had {had} column of times, unlike {file.origin}. Use the run's layout."
         )
     names = own.names
     if len(names) == 1 == run.target_units and not file.named:
@@ -116,12 +116,12 @@ def _continued(ledger: Ledger, file: Observations) -> Panel:
     columns = {"series": names[own.series], "time": as_ticks(own.times), "values": own.values}
     given = own.covariates
     covariates = covariate_columns(None if given is None else given.records[given.observed])
-    new = ledger.followed(pl.DataFrame(columns | labels).with_columns(**covariates))
+    new = ledger.drop_unknown_series(pl.DataFrame(columns | labels).with_columns(**covariates))
     if new.is_empty():
-        raise InputError(f"{file.origin} has none of the run's series. Name them alike.")
+        raise InputError(f"{file.origin} has none of the run's series. Use the same names.")
     if not run.dated:
-        new = _placed(new, kept, file.origin, ledger.notes)
-    _compare(new, kept, file.origin, ledger.notes)
+        new = _add_times(new, kept, file.origin, ledger.notes)
+    _check_overlap(new, kept, file.origin, ledger.notes)
 
     both = pl.concat([kept, new], how="diagonal_relaxed").unique(["series", "time"], keep="last")
     ledger.values = both = both.sort("series", "time")
@@ -141,11 +141,11 @@ def _continued(ledger: Ledger, file: Observations) -> Panel:
         },
     )
     panel = build_panel([merged], [np.zeros(len(both), dtype=bool)])
-    _refuse_holes(panel, both, kept, new, run, file.origin)
+    _refuse_gap(panel, both, kept, new, run, file.origin)
     return panel
 
 
-def _compare(new: pl.DataFrame, kept: pl.DataFrame, origin: str, notes: list[str]) -> None:
+def _check_overlap(new: pl.DataFrame, kept: pl.DataFrame, origin: str, notes: list[str]) -> None:
     pairs = new.join(kept, ["series", "time"])
     now, before = (pairs[name].to_numpy() for name in ("values", "values_right"))
     if now.size >= 20 and np.isclose(now, before, rtol=0.2, atol=0).mean() < 0.5:
@@ -160,7 +160,7 @@ def _compare(new: pl.DataFrame, kept: pl.DataFrame, origin: str, notes: list[str
         )
 
 
-def _refuse_holes(
+def _refuse_gap(
     panel: Panel,
     both: pl.DataFrame,
     kept: pl.DataFrame,
@@ -168,7 +168,7 @@ def _refuse_holes(
     run: DataSummary,
     origin: str,
 ) -> None:
-    """If a file was skipped, forecasts from stale values would be blamed on the model."""
+    """Refuse a long gap before the file, since the model would be blamed for stale inputs."""
     steps = both.select("series", "time").with_columns(step=panel.steps)
     last, first = (
         steps.join(own.select("series", "time"), ["series", "time"]).group_by("series")
@@ -183,10 +183,12 @@ def _refuse_holes(
         )
 
 
-def _placed(new: pl.DataFrame, kept: pl.DataFrame, origin: str, notes: list[str]) -> pl.DataFrame:
-    """Series with no times are placed by the values that they share with the kept ones."""
+def _add_times(
+    new: pl.DataFrame, kept: pl.DataFrame, origin: str, notes: list[str]
+) -> pl.DataFrame:
+    """Give times to undated series, by finding where they overlap the values already kept."""
     some = new["series"].unique(maintain_order=True).head(_COMPARED_SERIES)
-    pairs = [(_line(kept.filter(series=name)), _line(new.filter(series=name))) for name in some]
+    pairs = [[_first_variable(own.filter(series=name)) for own in (kept, new)] for name in some]
     longest = max(len(old) for old, _ in pairs)
     # Entry k is for files that start k values before the end, and entry 0 for the whole history.
     equal, known, chance = np.zeros(longest + 1, int), np.zeros(longest + 1, int), []
@@ -213,8 +215,8 @@ def _placed(new: pl.DataFrame, kept: pl.DataFrame, origin: str, notes: list[str]
     return placed.filter(pl.col("time") > 0).drop("end")
 
 
-def _line(series: pl.DataFrame) -> Floats:
-    """The first variable by position, with NaN in gaps."""
+def _first_variable(series: pl.DataFrame) -> Floats:
+    """Return the first variable by position, with NaN in gaps."""
     places = series["time"].to_numpy().astype(int) - 1
     line = np.full(places.max() + 1, np.nan)
     line[places] = series["values"].to_numpy()[:, 0]

@@ -1,4 +1,4 @@
-"""Marking a text run's model on newly labelled rows."""
+"""Scoring a text run's model on newly labelled rows."""
 
 from collections.abc import Callable
 
@@ -28,7 +28,7 @@ def add_texts(
     settings: CheckSettings,
     mark: Callable[[list[Row]], Predictions],
 ) -> None:
-    """The file is read as the run read its target."""
+    """Read the file as the run read its target, and score the texts that are new."""
     promise, layout = ledger.promise, layout_of(ledger.promise.run)
     names = (*ReadSettings.model_fields, *_READING, *_OF_TARGET)
     given = settings.model_dump(include=set(ReadSettings.model_fields))
@@ -45,7 +45,7 @@ def add_texts(
         raise InputError(f"No text of {file.name} has a label. Give its column as --actual COL.")
     progress.note(*file.notes)
     rows = list({row.digest: row for row in reversed(file.labelled)}.values())[::-1]
-    new = ledger.unseen(name_keys(row.digest for row in rows))
+    new = ledger.record_keys(name_keys(row.digest for row in rows))
     if not (rows := [row for row, kept in zip(rows, new, strict=True) if kept]):
         return
     marked = {"series": [row.digest for row in rows], "loss": mark(rows).point}

@@ -1,4 +1,4 @@
-"""From all that has been counted since a run, to the verdict and where the error moved."""
+"""The verdict on all the data counted since a run, and where the error moved."""
 
 from typing import Any
 
@@ -17,11 +17,11 @@ _MOST_EVIDENCE = 1e6
 
 
 def judge(ledger: Ledger, history: list[Visit], visit: dict[str, Any]) -> CheckResult:
-    """`visit` describes this check, but for its verdict."""
+    """Test the run's promise. `visit` holds the fields of this check's `Visit` but its verdict."""
     promise, periods = ledger.promise, ledger.counted.periods
     result, metric, certificate = promise.result, promise.metric, promise.certificate
     if promise.test == "periods":
-        # The worst loss seen can lie under the limit, and a model that never answers would hold.
+        # A failure counts as the worst loss seen, which could let a model that never answers pass.
         silent = [certificate.cap_observed and own.failed == own.rows for own in periods]
         means = np.where(silent, np.inf, ledger.counted.means)
         tested = check_periods(promise.old["mean_loss"].to_numpy(), means, result.delta)

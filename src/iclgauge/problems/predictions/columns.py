@@ -1,4 +1,4 @@
-"""Which column holds what. An option always wins over a telling header."""
+"""The role of each column. An option always wins over a recognised header."""
 
 import re
 from dataclasses import dataclass, replace
@@ -65,7 +65,7 @@ class Columns:
         return list(dict.fromkeys(name for names in each for name in names))
 
     def unused(self, table: Table) -> list[str]:
-        """The columns with no role, or with none but in --by."""
+        """List the columns that have no role, or appear only in --by."""
         used = {*self.unit, self.step, self.time, self.cutoff, self.actual, *self.scored}
         used |= set(self.judges.values())
         return [column for column in table.columns if column not in used]
@@ -86,7 +86,7 @@ def find_columns(table: Table, settings: CertifySettings) -> Columns:
     if settings.judge and not labelled:
         alone = settings.model_copy(update={"score": settings.judge, "judge": []})
         return replace(find_columns(table, alone), opinion=True)
-    judges = _several(table, settings.judge, "--judge")
+    judges = _find_all(table, settings.judge, "--judge")
     option = "--loss" if settings.loss else "--score" if settings.score else "--predicted"
     numbers = [name for name in table.columns if table.kind(name) in ("number", "empty")]
     chosen = _named_models(table, settings, option, numbers)
@@ -95,13 +95,13 @@ def find_columns(table: Table, settings: CertifySettings) -> Columns:
         for role in ("step", "time", "cutoff", "actual")
         if (name := getattr(settings, role)) is not None
     }
-    unit = _several(table, [settings.unit] if settings.unit else [], "--unit")
+    unit = _find_all(table, [settings.unit] if settings.unit else [], "--unit")
     named = [*unit, *given.values(), *chosen, *judges]
     if twice := [name for name in named if named.count(name) > 1]:
         raise InputError(f"Column {twice[0]!r} of {table.name} is named twice. Give it one role.")
 
     def column(role: str, *others: str) -> str | None:
-        """The column that an option names, or that has a usual header, or else one of `others`."""
+        """Find the column that an option names, or with a usual header, or in `others`."""
         if role in given:
             return given[role]
         for headers in (set(map(folded, _HEADERS[role])), others):
@@ -118,14 +118,14 @@ def find_columns(table: Table, settings: CertifySettings) -> Columns:
     step, cutoff = column("step"), column("cutoff")
     time = column("time", *["timestamp"] * bool(cutoff))
     if not (time or settings.independent_rows):
-        time = _only_dates(table, [*named, *unit, step, cutoff])
+        time = _sole_date_column(table, [*named, *unit, step, cutoff])
     if step and time and cutoff and not settings.step:
         # Such a column may hold a length of time, or the whole forecast's length.
         counts = table.kind(step) == "number"
         if not counts or repeats(table, [cutoff, step]) > repeats(table, [cutoff, time]):
             step = None
     actual = None if settings.loss or settings.score else column("actual", "target")
-    by = _several(table, settings.by, "--by")
+    by = _find_all(table, settings.by, "--by")
     taken = (*unit, step, time, cutoff, actual, *by, *judges)
     free = [name for name in table.columns if name not in taken]
     if not chosen and actual:
@@ -177,7 +177,7 @@ def find_columns(table: Table, settings: CertifySettings) -> Columns:
 
 
 def possible_unit(table: Table, columns: Columns) -> str | None:
-    """An unused identifier or text that several rows share."""
+    """Find an unused column of identifiers or texts that several rows share."""
     for name in columns.unused(table):
         if _IDENTIFIES.fullmatch(name) and table.is_flat(name):
             names, codes = table.coded(name)
@@ -187,13 +187,13 @@ def possible_unit(table: Table, columns: Columns) -> str | None:
 
 
 def repeats(table: Table, keys: list[str | None]) -> int:
-    """How many rows have the keys of an earlier one."""
+    """Count the rows that have the keys of an earlier one."""
     codes = pl.DataFrame({name: table.coded(name).codes for name in keys if name})
     return table.height - codes.n_unique()
 
 
-def _only_dates(table: Table, taken: list[str | None]) -> str | None:
-    """The only column of dates that has no other role, if it has no blank."""
+def _sole_date_column(table: Table, taken: list[str | None]) -> str | None:
+    """Return the only column of dates that has no other role, if it has no blank."""
     dates = [name for name in table.columns if name not in taken and table.kind(name) == "time"]
     return dates[0] if len(dates) == 1 and (table.coded(dates[0]).codes >= 0).all() else None
 
@@ -238,13 +238,13 @@ def _checked(table: Table, columns: Columns, settings: CertifySettings) -> Colum
 def _named_models(
     table: Table, settings: CertifySettings, option: str, numbers: list[str]
 ) -> list[str]:
-    """A model that has only quantiles is named without a column of that name."""
+    """Find the models that options name. One with only quantiles has no column of its name."""
     known = list(group_models(numbers)) if settings.predicted else []
-    return _several(table, settings.loss or settings.score or settings.predicted, option, *known)
+    return _find_all(table, settings.loss or settings.score or settings.predicted, option, *known)
 
 
-def _several(table: Table, given: list[str], option: str, *known: str) -> list[str]:
-    """Commas separate names, unless the whole text is a header such as ARIMA(1,0,1)."""
+def _find_all(table: Table, given: list[str], option: str, *known: str) -> list[str]:
+    """Find comma-separated columns, unless the whole text is a header such as ARIMA(1,0,1)."""
     headers = set(map(folded, [*table.columns, *known]))
     names = [n for text in given for n in ([text] if folded(text) in headers else text.split(","))]
     return [name if name in known else table.find(name, option) for name in names]

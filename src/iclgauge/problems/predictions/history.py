@@ -1,4 +1,4 @@
-"""What the values before each cutoff give: MASE's scale, and the naive forecasts."""
+"""MASE's scale and the naive forecasts, from the values before each cutoff."""
 
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ from iclgauge.data.series.observations import Observations, read_observations
 from iclgauge.errors import InputError
 from iclgauge.problems.predictions.columns import Columns
 from iclgauge.problems.predictions.matching import match_history, positions
-from iclgauge.problems.predictions.steps import Steps, least
+from iclgauge.problems.predictions.steps import Steps, group_min
 from iclgauge.records.data import SeriesLayout
 from iclgauge.settings.certify import CertifySettings
 from iclgauge.settings.data import LayoutSettings
@@ -37,14 +37,14 @@ class Past:
 
 
 def past_in_table(steps: Steps, unit: Ints, actual: Floats | None) -> Past:
-    """Repeat the value at each cutoff, if the rows of earlier cutoffs hold nearly all of those."""
+    """Make the naive forecast from the table's own actual values, if it has nearly all needed."""
     if actual is None or steps.start is None or steps.times is None:
         return Past()
     rows = pl.DataFrame({"unit": unit, "at": steps.start + steps.ahead, "value": actual})
     seen = rows.drop_nans().group_by("unit", "at").min()
     asked = pl.DataFrame({"unit": unit, "at": steps.start})
     naive = asked.join(seen, ["unit", "at"], "left", maintain_order="left")["value"].to_numpy()
-    later = steps.start > least(steps.start, unit)
+    later = steps.start > group_min(steps.start, unit)
     if not later.any() or np.isfinite(naive[later]).mean() < _NEARLY_ALL:
         return Past()
     return Past(naive={NAIVE: naive})
@@ -79,7 +79,7 @@ def past_in_history(
     units: Groups,
     actual: Floats,
 ) -> Past:
-    """Look back from each row's cutoff."""
+    """Compute MASE's scale and the naive forecasts from the history before each row's cutoff."""
     grid, series, variable, lengths = match_history(
         read, units, steps.times, actual, named=bool(columns.unit)
     )
@@ -89,7 +89,7 @@ def past_in_history(
     if steps.cutoffs is not None:
         ends = positions(grid, series, steps.cutoffs)
     elif reached is not None:
-        ends = reached - steps.ahead if columns.step else least(reached, unit) - 1
+        ends = reached - steps.ahead if columns.step else group_min(reached, unit) - 1
     else:
         ends = stop
         notes.append(f"With no --time or --cutoff, the forecasts begin where {read.origin} ends.")

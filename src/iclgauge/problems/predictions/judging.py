@@ -29,7 +29,7 @@ class Judging:
 
 
 def find_labelled(file: Table, columns: Columns, values: Values) -> Values:
-    """Beside a judge, a blank score is a row that nobody labelled, and not a failure."""
+    """Mark the labelled rows. With a judge, a blank score means unlabelled, and not failed."""
     if not (judges := columns.judges):
         return values
     if values.metric.bound != 1:

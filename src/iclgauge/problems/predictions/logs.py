@@ -49,7 +49,7 @@ class Sample:
 
 
 def read_log(path: Path) -> list[Sample] | None:
-    """None if the file is not a log of one of these tools."""
+    """Read a log's samples. Return None if the file is not a log of one of these tools."""
     samples = None
     with suppress(OSError, ValueError, RecursionError, zipfile.BadZipFile):
         samples = _recognise(path) if path.is_file() else None

@@ -42,14 +42,14 @@ def match_history(
     if times is not None:
         later = times > grid.times[grid.bounds[series + 1] - 1]
         _check_agreement(grid, read.origin, series, variable, times, actual, ~later)
-        grid = _continued(panel, grid, series, variable, times, actual, later)
+        grid = _extend(panel, grid, series, variable, times, actual, later)
     return grid, series, variable, lengths
 
 
 def _one_variable(
     read: Observations, times: Moments | None, names: Names, actual: Floats
 ) -> Observations:
-    """The one among several variables that holds the table's actual values."""
+    """Keep the variable that holds the table's actual values."""
     agreement = np.zeros(len(read.variables))
     if times is not None:
         keys = {"time": read.times, "name": np.array(read.names)[read.series]}
@@ -67,18 +67,18 @@ def _one_variable(
 
 
 def _match(ids: Names, names: Names, origin: str) -> tuple[Ints, Ints]:
-    """The history's series and variable for each of `names`."""
+    """Find the history's series and variable for each of `names`."""
     index = {name: k for k, name in enumerate(ids.ravel().tolist())}
     if lacking := [name for name in names.tolist() if name not in index]:
         raise InputError(
-            f"{origin} has no series {listed(lacking)}. It has {listed(list(index))}. Name them "
-            "alike, or give its column of names as --series."
+            f"{origin} has no series {listed(lacking)}. It has {listed(list(index))}. Use the same "
+            "names, or give its column of names as --series."
         )
     return np.divmod([index[name] for name in names.tolist()], ids.shape[1])
 
 
 def positions(grid: Grid, series: Ints, times: Moments) -> Ints:
-    """The position after each time. Beyond a series' end, the count goes on by the calendar."""
+    """Find the position after each time. Beyond a series' end, count on by the calendar."""
     clock, ticks = np.unique(grid.times, return_inverse=True)
     keys = np.repeat(np.arange(len(grid.names)), np.diff(grid.bounds)) * len(clock) + ticks
     after = np.searchsorted(keys, series * len(clock) + np.searchsorted(clock, times, "right"))
@@ -97,7 +97,7 @@ def _check_agreement(
     actual: Floats,
     kept: Flags,
 ) -> None:
-    """A few values may have been revised. If most differ, these are other series or other times."""
+    """Refuse a history whose times or values mostly differ. A few may have been revised."""
     at = np.clip(positions(grid, series, times) - 1, 0, len(grid.times) - 1)
     theirs = grid.values[at, variable]
     between = kept & (times > grid.times[grid.bounds[series]]) & ~np.isnan(actual)
@@ -107,7 +107,7 @@ def _check_agreement(
         ours, nearest = written(np.r_[times[row], grid.times[at[row]]])
         raise InputError(
             f"The table's times fall between those of {origin}: {ours} follows {nearest}. "
-            "Date the steps alike in both."
+            "Give each step the same date in both."
         )
     both = kept & (grid.times[at] == times) & ~np.isnan(theirs - actual)
     differ = both & ~np.isclose(theirs, actual, rtol=0.01, atol=0)
@@ -120,7 +120,7 @@ def _check_agreement(
         )
 
 
-def _continued(
+def _extend(
     panel: Panel,
     grid: Grid,
     series: Ints,
@@ -129,7 +129,7 @@ def _continued(
     actual: Floats,
     later: Flags,
 ) -> Grid:
-    """The grid with the table's actual values after each series' end."""
+    """Append the table's actual values after each series' end."""
     rows = np.flatnonzero(later & ~np.isnan(actual))
     if not len(rows):
         return grid

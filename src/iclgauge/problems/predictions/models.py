@@ -27,7 +27,7 @@ class ModelColumns:
 
 
 def group_models(headers: Sequence[str]) -> dict[str, ModelColumns]:
-    """The models among the headers of numbers, each with its quantiles.
+    """Group the headers of numeric columns into models, each with its quantiles.
 
     >>> group_models(["M-median", "M-lo-80", "M-scale"])
     {'M': ModelColumns(point='M-median', quantiles={0.5: 'M-median', 0.1: 'M-lo-80'})}
@@ -60,7 +60,7 @@ def group_models(headers: Sequence[str]) -> dict[str, ModelColumns]:
 
 
 def _quantile(header: str) -> tuple[str, float] | None:
-    """The model and the level that a header names. The model is "" if it names only a level."""
+    """Parse a header into a model and a level. The model is "" if it names only a level."""
     if limit := _PROPHET.get(header.lower().replace(" ", "_")):
         return "yhat", limit
     if _BARE_LEVEL.fullmatch(header):

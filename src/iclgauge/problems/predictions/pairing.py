@@ -1,4 +1,4 @@
-"""Several files, or rivals in the rows of one, as one table with a column for each model.
+"""Several files, or several models in one file's rows, joined with a column for each model.
 
 Rows are paired by what they are about, and never by their place in a file.
 """
@@ -52,7 +52,7 @@ class Paired:
 
 
 def pair(sources: list[Source], settings: CertifySettings, rivals: Sequence[str] = ()) -> Paired:
-    """`rivals` are columns of --by that are known to tell models apart."""
+    """Join the sources by item. `rivals` are columns of --by known to tell models apart."""
     first, log = sources[0], sources[0].origin is not None
     columns = first.columns
     if columns.holds == "scores" and columns.unit and not (settings.time or columns.cutoff):
@@ -101,14 +101,14 @@ def pair(sources: list[Source], settings: CertifySettings, rivals: Sequence[str]
         remarks += lookalike_notes(rows[name].drop_nulls().unique(), name)
 
     facts = list(dict.fromkeys(facts + ([] if log else [c for c in slices if c not in keys])))
-    _refuse_strangers(rows, keys, facts)
+    _require_same_items(rows, keys, facts)
     # A row that failed may leave out what the other models' rows say of its item.
     once = pl.len().over(NAME, *keys).max().over(keys) == 1
     filled = (pl.coalesce(fact, pl.when(once).then(pl.max(fact).over(keys))) for fact in facts)
     rows = rows.with_columns(filled)
     about, slices = [*keys, *facts], [c for c in slices if not log or rows.n_unique(c) > 1]
-    rows, averaged, notes = _one_row_each(rows, about, slices, columns, log=log)
-    file, models = _widened(rows, about, slices, list(origins), columns)
+    rows, averaged, notes = _average_repeats(rows, about, slices, columns, log=log)
+    file, models = _pivot(rows, about, slices, list(origins), columns)
     file.name = first.file.name if len(sources) == 1 else f"{len(sources):,} files"
     if len(sources) == 1:
         file.sha256 = first.file.sha256
@@ -123,8 +123,7 @@ def _has(file: Table, column: str) -> bool:
     return len(same) == 1 and file.is_flat(same[0])
 
 
-def _refuse_strangers(rows: pl.DataFrame, keys: list[str], facts: list[str]) -> None:
-    """Refuse models whose items are not the same items."""
+def _require_same_items(rows: pl.DataFrame, keys: list[str], facts: list[str]) -> None:
     items = rows.select(NAME, *keys).unique(maintain_order=True)
     most = items[NAME].value_counts().sort("count", NAME)[NAME][-1]
     widest = items.filter(pl.col(NAME) == most)
@@ -147,10 +146,10 @@ def _refuse_strangers(rows: pl.DataFrame, keys: list[str], facts: list[str]) -> 
             )
 
 
-def _one_row_each(
+def _average_repeats(
     rows: pl.DataFrame, about: list[str], slices: list[str], columns: Columns, *, log: bool
 ) -> tuple[pl.DataFrame, bool, list[str]]:
-    """Average a model's repeats of an item, where it is known that none is lacking."""
+    """Average a model's repeats of an item, where it is known that none is missing."""
     count, notes = pl.len().over(NAME, *about), list[str]()
     even = rows.select((count.n_unique().over(NAME) == 1).all()).item()
     repeats = rows.select(count.max()).item() > 1
@@ -173,10 +172,10 @@ def _one_row_each(
     return rows.group_by(NAME, *about).agg(*means, pl.col(others).min()), True, notes
 
 
-def _widened(
+def _pivot(
     rows: pl.DataFrame, about: list[str], slices: list[str], names: list[str], like: Columns
 ) -> tuple[Table, dict[str, ModelColumns]]:
-    """A model that lacks a row gets a blank there, which counts as a failed prediction."""
+    """Give each model a column. A missing row becomes a blank, which counts as a failure."""
     levels = {float(name[2:]): name for name in rows.columns if name.startswith(" q")}
     marks = [name for name in (VALUE, JUDGE, *levels.values()) if name in rows]
     on = [*about, " repeat"]

@@ -39,7 +39,7 @@ class SavedPredictions:
     summary: DataSummary
     file: Table
     source: Ints
-    """Each row's place in the file or, if it is `absent` there, another's of the same forecast."""
+    """Each row's index in the file. An `absent` row has that of another in the same forecast."""
     absent: Flags
     columns: Columns
     """Which column of the file holds what. `columns.models` has each model's."""
@@ -161,6 +161,6 @@ def read_predictions(
 
 
 def _most_within(outer: Groups, inner: Groups) -> int:
-    """The most values of `inner` that one group of `outer` has."""
+    """Count the most values of `inner` that one group of `outer` has."""
     pairs = np.unique(outer.codes * len(inner.names) + inner.codes)
     return int(np.bincount(pairs // len(inner.names)).max())

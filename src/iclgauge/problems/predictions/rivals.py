@@ -10,7 +10,7 @@ from iclgauge.errors import InputError
 from iclgauge.problems.predictions.columns import MAX_MODELS, Columns
 from iclgauge.problems.predictions.sources import Source
 from iclgauge.problems.predictions.steps import refuse_rows
-from iclgauge.problems.predictions.values import read_marks, read_scores
+from iclgauge.problems.predictions.values import read_numbers, read_scores
 
 NAMES_RIVALS = re.compile(
     r"(?i)(model|(system[\W_])?prompt|provider|template|variant|checkpoint)"
@@ -22,7 +22,7 @@ SOURCE, MODEL, PROMPT, RUN = " source", " model", " prompt", " run"
 
 
 def stack(source: Source, like: Columns, about: list[str], *, labels: bool) -> pl.DataFrame:
-    """A row for each of the file's rows and models, under the headers of the first file."""
+    """Make a row for each of the file's rows and models, under the first file's headers."""
     file, own = source.file, source.columns
 
     def cells(name: str) -> pl.Series:
@@ -52,7 +52,7 @@ def stack(source: Source, like: Columns, about: list[str], *, labels: bool) -> p
         frame = frame.with_columns(source.origin.rename(lambda name: f" {name}"))
     parts = []
     for name, model in own.models.items():
-        read = read_scores if own.holds == "scores" else read_marks
+        read = read_scores if own.holds == "scores" else read_numbers
         values = {VALUE: cells(model.point) if own.actual else read(file, model.point)}
         values |= {f" q{level}": file.numbers(c) for level, c in model.quantiles.items()}
         values |= {JUDGE: read_scores(file, model.judge)} if model.judge else {}
@@ -110,7 +110,7 @@ def column_of(origin: dict[str, str]) -> str:
 
 
 def find_model(wanted: dict[str, str], origins: dict[str, dict[str, str]], file: str) -> str:
-    """The model in a newer file that has the marks of an older one."""
+    """Find the model in a newer file that has the same origin as the run's."""
     fits = [
         name
         for name, own in origins.items()

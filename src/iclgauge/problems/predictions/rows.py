@@ -1,4 +1,4 @@
-"""Which rows are scored, those that a backtest lacks included, and the period of each."""
+"""The rows to score, including those missing from a backtest, and the period of each."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from iclgauge.core.table import Groups
 from iclgauge.data.series.calendar import Moments, written
 from iclgauge.data.tables import Table
 from iclgauge.errors import InputError
-from iclgauge.problems.predictions.steps import Steps, least
+from iclgauge.problems.predictions.steps import Steps, group_min
 from iclgauge.problems.predictions.values import Values
 from iclgauge.words import counted
 
@@ -20,7 +20,7 @@ class Rows:
     """The rows to score."""
 
     source: Ints
-    """Each one's row in the file or, if it is absent there, another of the same forecast."""
+    """Each row's index in the file. An `absent` row has that of another in the same forecast."""
     absent: Flags
     ahead: Ints
     times: Moments | None
@@ -67,7 +67,7 @@ def choose_rows(
 
 
 def _absent_rows(steps: Steps, unit: Ints, horizon: int) -> tuple[Ints, Ints, Moments | None]:
-    """The rows that a backtest should have and lacks.
+    """Find the rows that are missing from a backtest.
 
     Returns:
         For each, a row of the file from the same forecast, its steps ahead, and its time. The time
@@ -90,13 +90,13 @@ def _absent_rows(steps: Steps, unit: Ints, horizon: int) -> tuple[Ints, Ints, Mo
     times = np.where(known[at] == wanted, steps.times[within][where[at]], steps.times[like])
     if steps.forecast is None or steps.cutoffs is None:
         return like, ahead, times
-    due = wanted <= -least(-ends, unit)[like]
+    due = wanted <= -group_min(-ends, unit)[like]
     if steps.times.dtype.kind == "M":
         # A date that no series has is a holiday. A horizon that was given as a length of time,
         # as Prophet's is, holds fewer steps after some cutoffs than after others.
         longest = (steps.times - steps.cutoffs).max()
         due &= (known[at] == wanted) & (times - steps.cutoffs[like] <= longest)
-    # Long series do not vouch for short ones, so a series needs a row at every step.
+    # Every series needs a row at every step, or long series would hide a short one's gaps.
     reached = np.zeros((int(unit.max()) + 1, horizon), dtype=bool)
     reached[unit[within], steps.ahead[within] - 1] = True
     reached[unit[like[due]], step[due]] = True
@@ -114,7 +114,7 @@ def find_periods(
     cutoffs: Groups | None,
     noun: str,
 ) -> tuple[Groups | None, Flags | None]:
-    """Each row's period, and the periods that do not overlap."""
+    """Return each row's period, and flags for the periods that do not overlap."""
     if steps.start is None:
         if noun != "row" or rows.times is None or rows.times.dtype.kind != "M":
             return times, None

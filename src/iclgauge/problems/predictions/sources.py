@@ -34,11 +34,12 @@ class Source:
 def is_log(source: object) -> bool:
     """True for a log, or a folder of logs."""
     path = _as_path(source)
-    return path is not None and (_in(source) != [source] or read_log(path) is not None)
+    return path is not None and (_expand_folder(source) != [source] or read_log(path) is not None)
 
 
 def read_sources(given: object, settings: CertifySettings) -> list[Source]:
-    each = [s for one in (given if isinstance(given, list | tuple) else [given]) for s in _in(one)]
+    named = given if isinstance(given, list | tuple) else [given]
+    each = [source for one in named for source in _expand_folder(one)]
     if not each:
         raise InputError("Give at least one file of predictions or scores.")
     paths = list(map(_as_path, each))
@@ -48,7 +49,9 @@ def read_sources(given: object, settings: CertifySettings) -> list[Source]:
         files = [read_table(source, settings) for source in each]
         for file, name in zip(files, names, strict=True):
             file.name = name if len(files) > 1 else file.name
-        return [Source(file, find_columns(file, _own(file, files, settings))) for file in files]
+        return [
+            Source(file, find_columns(file, _options_for(file, files, settings))) for file in files
+        ]
     if None in logs:
         raise InputError(
             f"{names[logs.index(None)]} is not a per-sample log of lm-eval, Inspect or promptfoo, "
@@ -70,7 +73,7 @@ def _as_path(source: object) -> Path | None:
     return Path(os.path.expanduser(source))  # noqa: PTH111 (Path's own raises on ~nobody)
 
 
-def _in(source: object) -> list[object]:
+def _expand_folder(source: object) -> list[object]:
     if (path := _as_path(source)) is None or not path.is_dir():
         return [source]
     if found := sorted([*path.rglob("samples_*.jsonl"), *path.rglob("*.eval")]):
@@ -81,7 +84,7 @@ def _in(source: object) -> list[object]:
 
 
 def _names(paths: list[Path | None]) -> list[str]:
-    """The shortest ends of the paths that tell them apart."""
+    """Name the files by the shortest ends of their paths that tell them apart."""
     whole = [path.resolve().parts if path else (f"table {k}",) for k, path in enumerate(paths, 1)]
     for length in range(1, max(map(len, whole)) + 1):
         if len(set(names := ["/".join(parts[-length:]) for parts in whole])) == len(whole):
@@ -89,7 +92,7 @@ def _names(paths: list[Path | None]) -> list[str]:
     raise InputError(f"{max(names, key=names.count).lstrip('/')} is given twice. Give it once.")
 
 
-def _own(file: Table, files: list[Table], settings: CertifySettings) -> CertifySettings:
+def _options_for(file: Table, files: list[Table], settings: CertifySettings) -> CertifySettings:
     """Leave out the models that only the other files have."""
 
     def has(table: Table, name: str) -> bool:
@@ -175,7 +178,7 @@ def _digest(value: Any) -> str | None:
 
 
 def _item_name(sample: Sample) -> str:
-    """A name that depends on the item alone, so that it is the same in every log."""
+    """Name the item by its content alone, so that the name is the same in every log."""
     if sample.item is None:
         return f"{sample.origin['task']} {sample.id}"
     values = sample.item.values() if isinstance(sample.item, dict) else [sample.item]

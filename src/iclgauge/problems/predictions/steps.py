@@ -42,14 +42,13 @@ class Steps:
     times: Moments | None = None
     cutoffs: Moments | None = None
     calendar: Calendar | None = None
-    """Of the times."""
     notes: list[str]
 
 
 def read_clock(
     table: Table, columns: Columns, history: Observations | None
 ) -> tuple[Moments | None, Moments | None, Observations | None]:
-    """The times, the cutoffs and the history, all on one clock."""
+    """Return the times, the cutoffs and the history, all on one clock."""
     # Beside a column of steps, a cutoff may be a mere name, such as a fold's.
     named = columns.step and columns.cutoff and table.kind(columns.cutoff) == "text"
     names = [name for name in (columns.time, None if named else columns.cutoff) if name]
@@ -99,7 +98,7 @@ def read_steps(
         )
         if times is not None and calendar is not None:
             start = _whole(calendar.count(times) - np.minimum(leads, MAX_CELLS))
-            start = start if forecast is None else least(start, forecast)
+            start = start if forecast is None else group_min(start, forecast)
         elif cutoffs is not None:
             start = _ranks(cutoffs)
             notes.append(
@@ -147,7 +146,7 @@ def refuse_rows(table: Table, wrong: np.typing.ArrayLike, problem: str) -> None:
 def _count_steps(
     table: Table, times: Moments, cutoffs: Moments, unit: Ints, forecast: Ints, notes: list[str]
 ) -> tuple[Floats, Ints, Calendar]:
-    """Steps from cutoff to time by the calendar, so that a missing row moves no other."""
+    """Count steps from cutoff to time by the calendar, so that a missing row shifts no other."""
     intervals, spans = _intervals(times, forecast), times - cutoffs
     if not len(intervals):
         between = _intervals(times, unit)
@@ -157,7 +156,7 @@ def _count_steps(
     for evidence in (intervals, np.r_[intervals, np.unique(spans)[:1].repeat(len(intervals))]):
         calendar = _calendar(times, evidence)
         end, cut = calendar.count(np.r_[times, cutoffs]).reshape(2, -1)
-        offset = end - least(end, forecast)
+        offset = end - group_min(end, forecast)
         if not (uneven := np.abs(offset - np.round(offset)) > _SLACK).any():
             break
     refuse_rows(
@@ -168,8 +167,8 @@ def _count_steps(
     )
     # A cutoff may lie between two observations, even within the month or day of the second.
     leads = np.ceil(end - offset - cut - _SLACK) + np.round(offset)
-    leads += least(leads, _ranks(cutoffs)) < 1
-    start = least(_whole(end - end.min() - leads), forecast)
+    leads += group_min(leads, _ranks(cutoffs)) < 1
+    start = group_min(_whole(end - end.min() - leads), forecast)
     notes.append(f"Steps of {calendar.step} were counted from each cutoff.")
 
     if times.dtype.kind == "M":
@@ -214,15 +213,15 @@ def _refuse_repeats(table: Table, columns: Columns, forecast: Ints, leads: Float
 
 
 def _intervals(times: Moments, group: Ints) -> Moments:
-    """The distances between neighbouring times within each group."""
+    """Return the distances between neighbouring times within each group."""
     order = np.lexsort((times, group))
     ordered = times[order]
     rising = (np.diff(group[order]) == 0) & (ordered[1:] > ordered[:-1])
     return np.asarray(np.diff(ordered)[rising])
 
 
-def least(values: Moments, group: Ints) -> Moments:
-    """For each row, the least value in its group."""
+def group_min(values: Moments, group: Ints) -> Moments:
+    """Give each row the group_min value in its group."""
     lowest = np.full(int(group.max()) + 1, values.max())
     np.minimum.at(lowest, group, values)
     return lowest[group]
@@ -233,5 +232,5 @@ def _ranks(values: Moments) -> Ints:
 
 
 def _whole(counts: Floats) -> Ints:
-    """Series may lie half a step apart, which plain rounding would send both ways."""
+    """Round to whole steps. Series may lie half a step apart, which `round` sends both ways."""
     return np.asarray(np.floor(counts + 0.25), dtype=np.int64)

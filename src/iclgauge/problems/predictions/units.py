@@ -15,7 +15,7 @@ from iclgauge.settings.certify import CertifySettings
 
 
 def read_units(file: Table, columns: Columns, values: Values) -> tuple[Groups, str]:
-    """Each row's unit, and the word for one."""
+    """Return each row's unit, and the word for one."""
     for column in columns.unit:
         names, codes = file.coded(column)
         refuse_rows(file, codes < 0, f"column {column!r} names no unit. Fill it in.")
@@ -38,7 +38,7 @@ def read_units(file: Table, columns: Columns, values: Values) -> tuple[Groups, s
 def find_assumption(
     file: Table, columns: Columns, noun: str, settings: CertifySettings
 ) -> tuple[str | None, list[str]]:
-    """What a certificate on these units needs, and notes on it."""
+    """Return what a certificate on these units assumes, and notes on it."""
     if noun != "row":
         dated = noun == "series" or any(file.kind(column) == "time" for column in file.columns)
         return "the series are independent of each other" if dated else None, []
@@ -58,7 +58,7 @@ def find_assumption(
 
 
 def categories(file: Table, column: str) -> Groups:
-    """The column's values, with numbers in their numerical order."""
+    """Group rows by the column's values, with numbers in their numerical order."""
     names, codes = file.coded(column)
     numbers = names.cast(pl.Float64, strict=False)
     order = np.arange(len(names)) if numbers.has_nulls() else np.argsort(numbers, kind="stable")

@@ -44,7 +44,7 @@ class Values:
 def read_values(
     table: Table, columns: Columns, settings: CertifySettings, *, scaled: bool
 ) -> Values:
-    """`scaled` says that there is a history, which makes MASE the default."""
+    """Read actual values and predictions. With a history (`scaled`), MASE is the default."""
     wanted = settings.metric and settings.metric.lower()
     if columns.actual is None:
         values = _given(table, columns, wanted)
@@ -100,7 +100,7 @@ def _numbers(table: Table, actual: str, columns: Columns, metric: Metric) -> Val
 
 def _given(table: Table, columns: Columns, name: str | None) -> Values:
     models = list(columns.models)
-    read = read_scores if columns.holds == "scores" else read_marks
+    read = read_scores if columns.holds == "scores" else read_numbers
     losses = np.column_stack([read(table, model.point) for model in columns.models.values()])
     if columns.holds == "scores":
         losses = 1 - losses
@@ -133,14 +133,14 @@ def _given(table: Table, columns: Columns, name: str | None) -> Values:
 
 
 def read_scores(table: Table, column: str) -> Floats:
-    scores = read_marks(table, column)
+    scores = read_numbers(table, column)
     outside = (scores < 0) | (scores > 1)
     refuse_rows(table, outside, "a score must lie from 0 to 1. Divide it by its top mark.")
     return scores
 
 
-def read_marks(table: Table, column: str) -> Floats:
-    """A column of numbers, in which true and false, yes and no, and pass and fail are 1 and 0."""
+def read_numbers(table: Table, column: str) -> Floats:
+    """Read a column of numbers, taking true/false, yes/no and pass/fail as 1/0."""
     if table.kind(column) == "text":
         words = table.text(column).str.to_lowercase()
         if (words.is_in(list(_WORDS)) | is_missing(words)).all():
@@ -149,14 +149,14 @@ def read_marks(table: Table, column: str) -> Floats:
 
 
 def _labels(table: Table, actual: str, columns: Columns, blank: str | None) -> Values:
-    truth = _plain(table, actual)
+    truth = _normalised_labels(table, actual)
     known = truth.drop_nulls().unique().sort().to_list()
     notes = ["Labels were compared without regard to letter case or repeated spaces."]
     if doubtful := truth.filter(is_missing(truth)).drop_nulls().unique().sort().to_list():
         notes.append(f"Read as labels: {listed(doubtful)}. Leave a cell blank if it is missing.")
     predicted, answered = {}, np.zeros(table.height, dtype=bool)
     for name, model in columns.models.items():
-        guess = _plain(table, model.point)
+        guess = _normalised_labels(table, model.point)
         guessed = guess.drop_nulls().unique().sort().to_list()
         foreign = sorted(set(guessed) - set(known))
         if len(known) > 1 and guessed and foreign == guessed:
@@ -186,7 +186,7 @@ def _labels(table: Table, actual: str, columns: Columns, blank: str | None) -> V
     )
 
 
-def _plain(table: Table, column: str) -> pl.Series:
-    """One blank is enough to make a program write the label 1 as 1.0."""
+def _normalised_labels(table: Table, column: str) -> pl.Series:
+    """Read labels, with 1.0 as 1: programs write that if a column of integers has a blank."""
     text = plain_labels(table.text(column))
     return text.str.replace(r"^(-?[0-9]+)[.,]0{1,2}$", "${1}")
