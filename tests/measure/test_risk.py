@@ -2,14 +2,9 @@ import numpy as np
 import pytest
 from toy_data import episodes_of
 
-from iclgauge.measure.risk import (
-    context_control,
-    demonstration_sensitivity,
-    risk,
-    score,
-    worst_fitted,
-)
+from iclgauge.measure.risk import context_control, demonstration_sensitivity, risk, worst_fitted
 from iclgauge.nets.learner import Forecaster
+from iclgauge.stats.intervals import finite_losses
 
 
 class Stepping(Forecaster):
@@ -53,7 +48,7 @@ def test_sensitivity_finds_the_demonstration_that_is_read():
 
 def test_an_exploding_rollout_gives_finite_scores():
     learner = Stepping(lambda history: 1e60 * history[-1])
-    losses = score(learner, constant_episodes()).rollout
+    losses = finite_losses(learner.losses(constant_episodes(), rollout=True))
     assert np.isfinite(losses).all()
     assert losses.min() > 1e30
 

@@ -16,7 +16,7 @@ from iclgauge.cli import main
 from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.data.text.rows import Row
 from iclgauge.fitting.language.mixes import Drawn, summarise_mixes
-from iclgauge.fitting.language.prompted import Marks
+from iclgauge.fitting.language.prompted import RowResults
 from iclgauge.nets.language import LanguageModel
 
 pytestmark = pytest.mark.slow
@@ -223,7 +223,7 @@ def test_mixes_that_do_not_differ_rarely_get_a_clear_winner():
         shared = rng.exponential(size=60)
 
         def marks():
-            return Marks(shared * rng.gamma(8, 1 / 8, 60) * rng.gamma(50, 1 / 50), np.ones(60))
+            return RowResults(shared * rng.gamma(8, 1 / 8, 60) * rng.gamma(50, 1 / 50), np.ones(60))
 
         mixes = [Drawn(7 - k, k, [], [marks() for _ in range(3)]) for k in range(8)]
         return summarise_mixes(mixes, rows, []).clear

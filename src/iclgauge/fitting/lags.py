@@ -11,7 +11,7 @@ _PATCHES = 16
 
 
 def lags_for(train: NumericEpisodes, settings: TrainingSettings) -> int:
-    """The same for the transformer and the ridge baselines, which cost the cube of their inputs."""
+    """Choose the lags for the transformer and for ridge, whose cost is cubic in its inputs."""
     # Series were checked before their windows were cut, so only a task can be this long.
     if (length := train.prompt_len + train.horizon) > MAX_LENGTH:
         raise InputError(

@@ -24,7 +24,7 @@ def memory_needed(
 def check_model(
     network: NumericNetwork, train: NumericEpisodes, recipe: Recipe, device: str
 ) -> None:
-    """The memory counted is a rough estimate for one model, so passing promises no fit."""
+    """Refuse a model that is clearly too large. One that passes may still not fit."""
     if network.size > MAX_PARAMETERS:
         raise InputError(
             f"The model would have {network.size:,} parameters; the limit is "

@@ -34,7 +34,7 @@ def weights_from(content: bytes, network: NumericNetwork) -> Tensor:
 
 
 def load_model(run: Path) -> tuple[ModelSpec, Tensor]:
-    """The description and parameters of a run's built-in transformer."""
+    """Load the description and parameters of a run's built-in transformer."""
     result = folder.load_result(run)
     if not folder.has_file(run, folder.MODEL):
         raise InputError(
@@ -58,7 +58,7 @@ def has_labels(probes: bytes) -> bool:
 
 
 def probes_from(content: bytes, summary: DataSummary) -> NumericEpisodes:
-    """The validation episodes that a run keeps, so that it can be probed without its data."""
+    """Read the validation episodes that a run keeps so that it can be probed without its data."""
     arrays = arrays_from(content, folder.PROBES)
     names = np.arange(len(arrays["values"])).astype(str)
     is_task = summary.origin == "task"

@@ -22,7 +22,7 @@ from iclgauge.reweight.eq5 import Eq5
 from iclgauge.reweight.weighting import Shift, Weighting
 from iclgauge.training.loop import Trainer
 from iclgauge.training.resuming import Notes
-from iclgauge.training.sampling import apart_from_batches
+from iclgauge.training.sampling import independent_generator
 from iclgauge.training.study import Study
 
 _POINTS = 4
@@ -64,8 +64,8 @@ def start_of(study: Study[NumericEpisodes]) -> Tensor:
 def tune(study: Study[NumericEpisodes], adapt: NumericEpisodes | None, check: Validation) -> Tuned:
     """Train with uniform weights and, given the target's `adapt` windows, pooled and by Eq. 5.
 
-    The model leaves its pretrained weights only for a gain on validation data that is positive
-    with 95% confidence, widened for every step and weighting that was scored.
+    The pretrained weights are kept unless the gain on validation data is positive with 95%
+    confidence, corrected for the number of steps and weightings that were scored.
     """
     pool, replicas, warnings = study.train, {UNIFORM: study.replica}, []
     if adapt is not None:
@@ -74,10 +74,8 @@ def tune(study: Study[NumericEpisodes], adapt: NumericEpisodes | None, check: Va
         replicas |= {POOLED: study.replica_with(pooled), "eq5": study.replica_with(fitted.q)}
         warnings = [f"Eq. 5: {warning}" for warning in fitted.warnings]
     shares = [study.weights if each.weights is None else each.weights for each in replicas.values()]
-    generator, held_out = (
-        apart_from_batches(study.replica.seed),
-        check.episodes.at_most(_GAP_EPISODES),
-    )
+    generator = independent_generator(study.replica.seed)
+    held_out = check.episodes.at_most(_GAP_EPISODES)
     seen = [pool.take(generator.choice(len(q), _GAP_EPISODES, p=q)) for q in shares]
 
     steps = recorded_steps(study.recipe.steps, _POINTS)
@@ -133,7 +131,7 @@ def train_without(study: Study[NumericEpisodes], left_out: list[list[str]]) -> l
 
 
 def _eq5(study: Study[NumericEpisodes], adapt: NumericEpisodes) -> Weighting:
-    """The frozen model is the pilot."""
+    """Fit Eq. 5's weights, with the pretrained model as the pilot."""
     with progress.task("Fitting weights", 1):
         pilot = study.network.trained(start_of(study))
         source, target = (HeadInputs(*pilot.features(each)) for each in (study.train, adapt))

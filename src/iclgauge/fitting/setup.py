@@ -1,4 +1,4 @@
-"""From settings to a study that is ready to train."""
+"""Setting up a network on numbers: its architecture, optimiser and device."""
 
 from dataclasses import asdict, dataclass
 
@@ -17,7 +17,7 @@ from iclgauge.nets.module import ModuleNetwork
 from iclgauge.nets.network import E, NumericNetwork, TrainedForecaster
 from iclgauge.nets.spec import ModelSpec
 from iclgauge.records.training import ModelSummary
-from iclgauge.settings.training import DEFAULT_BATCH_SIZE, TrainingSettings
+from iclgauge.settings.training import DEFAULT_BATCH_SIZE, TrainingSettings, check_batch
 from iclgauge.training.hardware import find_device, hardware_for, use_cpu
 from iclgauge.training.recipe import Recipe, Replica
 from iclgauge.training.study import Study
@@ -49,7 +49,7 @@ def set_up(
     module: nn.Module | None = None,
     identity: str = "",
 ) -> Setup:
-    """For our transformer, or for `module`, whose `identity` keeps its checkpoints apart."""
+    """Set up our transformer, or `module`, whose `identity` keeps its checkpoints apart."""
     train = splits.train
     lags = lags_for(train, settings)
     spec: ModelSpec | None = None
@@ -79,7 +79,7 @@ def set_up(
         usual_lr=_DEFAULT_LR[settings.optimizer],
         fresh=stream is not None,
     )
-    recipe.check_samples(len(train))
+    check_batch(recipe.batch_size, len(train))
     needs = sum(limits.memory_needed(network, train, recipe)) + network.frozen_bytes
     device = find_device(settings.device, needs, settings if steps else None)
     if isinstance(network, ModuleNetwork):
@@ -101,7 +101,7 @@ def set_up(
 def frozen_module(
     module: nn.Module, train: NumericEpisodes | None, settings: TrainingSettings
 ) -> TrainedForecaster:
-    """A module that has nothing to train. It is checked on `train`, if there is any."""
+    """Wrap a module that has nothing to train, and check it on `train` if there is any."""
     network = ModuleNetwork(module, labels=train is not None and train.labelled)
     if train is None:
         return on_device(network, network.initial(0), settings.device)

@@ -1,1 +1,1 @@
-"""Measurements, each written once against the learner interface."""
+"""Measurements of models: risk, stability, influence, curvature and shift."""

@@ -7,7 +7,7 @@ _NOTABLE = 0.02  # a relative change in risk that is worth acting on
 
 
 def on_steps(curve: TrainingCurve, steps: int, optimizer: str = "adamw") -> list[str]:
-    """`steps` is how long the audited model trained, which may be less than the curve covers."""
+    """Advise on --steps. The audited model trained for `steps`; the curve may cover more."""
     first, last = curve.points[0], curve.points[-1]
     best = min(curve.points, key=lambda point: point.validation)
     if not last.step:

@@ -23,7 +23,7 @@ _REACH = 3e-5
 
 
 def rank_series(study: Study[E], validation: E, thetas: Sequence[Tensor]) -> list[SeriesEffect]:
-    """Every training series, the most harmful first, by TracIn (Pruthi et al., 2020).
+    """Rank the training series, the most harmful first, by TracIn (Pruthi et al., 2020).
 
     At each of `thetas`, a sample's score is the inner product of its gradient, scaled as the
     optimiser scales it, with the validation loss's. That product is the slope of the sample's loss
@@ -36,9 +36,8 @@ def rank_series(study: Study[E], validation: E, thetas: Sequence[Tensor]) -> lis
         repeatable(study.hardware.device),
     ):
         for theta in thetas:
-            direction = risk_gradient(study.network.trained(theta), validation) / _spread(
-                study, theta
-            )
+            gradient = risk_gradient(study.network.trained(theta), validation)
+            direction = gradient / _adam_denominator(study, theta)
             reach = _REACH / (float(direction.square().mean().sqrt()) or 1.0)
             behind, ahead = (
                 episode_losses(study.network.trained(theta + side * direction), study.train)
@@ -56,8 +55,8 @@ def rank_series(study: Study[E], validation: E, thetas: Sequence[Tensor]) -> lis
     ]
 
 
-def _spread(study: Study[E], theta: Tensor) -> Tensor:
-    """What Adam divides each parameter's gradient by, estimated from a few batches."""
+def _adam_denominator(study: Study[E], theta: Tensor) -> Tensor:
+    """Estimate Adam's denominator for each parameter from a few batches."""
     if study.recipe.optimizer == "sgd":
         return torch.ones_like(theta)
     trainer, squares = study.trainer, torch.zeros_like(theta)

@@ -6,7 +6,7 @@ from iclgauge.arrays import Flags, Ints
 from iclgauge.core.audit import Audit
 from iclgauge.core.protocols import Examples
 
-TOO_FEW = "The holdout has too few forecasts to pay for it. Give more --cutoffs."
+TOO_FEW = "The holdout has too few forecasts for this diagnostic. Give more --cutoffs."
 _SHARE, _FEWEST, _MOST = 0.1, 200, 4000
 _FOR_QUICK_MODELS = 2000
 _FOR_CONTEXT = 24
@@ -14,7 +14,7 @@ _FACTORS = {"quick": 0.5, "standard": 1, "thorough": 4}
 
 
 def forecasts_for(audit: Audit, model: str, section: str) -> int:
-    """Share out a tenth of the holdout's forecasts, or 200, among the sections that apply."""
+    """Return the section's share of the extra forecasts: a tenth of the holdout's, or 200."""
     assert audit.problem is not None
     data, count = audit.problem.development, len(audit.problem.holdout.queries)
     # However small the audit, a model is called at most four times for each holdout forecast.
@@ -35,7 +35,7 @@ def forecasts_for(audit: Audit, model: str, section: str) -> int:
 
 
 def fed_back_after(audit: Audit, model: str) -> int | None:
-    """The steps after which the model reads its own forecasts, if the horizon goes past them."""
+    """Return the steps after which the model reads its own forecasts, if within the horizon."""
     steps = audit.runners[model].predictor.steps_at_once()
     return steps if steps and steps < audit.result.data.horizon else None
 

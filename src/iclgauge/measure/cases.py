@@ -13,7 +13,7 @@ _TRACE_VALUES, _FEWEST_VALUES, _DOTS, _CASES = 64, 12, 300, 50
 
 
 def error_map(table: PredictionTable, losses: Floats, metric: Metric) -> ErrorMap | None:
-    """The worst series by period. The other series share a row, and many periods share columns."""
+    """Tabulate the worst series by period. The rest share a row, and periods may share columns."""
     series, period = table.series, table.period
     if table.noun == "row" or period is None or min(len(series.names), len(period.names)) < 2:
         return None
@@ -39,7 +39,7 @@ def error_map(table: PredictionTable, losses: Floats, metric: Metric) -> ErrorMa
 def traces(
     table: PredictionTable, predicted: Predictions, losses: Floats, metric: Metric
 ) -> dict[str, Trace]:
-    """The backtests of the median and the worst series or, without those, a sample of the rows."""
+    """Return the backtests of the median and the worst series or, failing that, sampled rows."""
     if table.actual is None:
         return {}
     found = {}
@@ -64,7 +64,7 @@ def traces(
 def _trace(
     table: PredictionTable, predicted: Predictions, losses: Floats, series: int
 ) -> Trace | None:
-    """A series' latest forecasts that do not overlap, end to end."""
+    """Join a series' latest non-overlapping forecasts end to end."""
     assert table.period is not None
     assert table.actual is not None
     rows, horizon = np.flatnonzero(table.series.codes == series), table.horizon
@@ -100,7 +100,7 @@ def _trace(
 def worst_cases(
     table: PredictionTable, predicted: Predictions, losses: Floats, metric: Metric
 ) -> list[Case]:
-    """The rows with the largest losses, among those that have a prediction and an actual value."""
+    """List the rows with the largest losses, among those with a prediction and an actual value."""
     if table.actual is None:
         return []
     rows: Ints = np.flatnonzero(np.isfinite(table.actual + predicted.point) & (losses > 0))
@@ -125,5 +125,5 @@ def _name(table: PredictionTable, row: int) -> str:
 
 
 def listed(values: Floats) -> list[float | None]:
-    """The values as a record holds them, with None for each that is not finite."""
+    """Convert to a list for a record, with None for each value that is not finite."""
     return [value if np.isfinite(value) else None for value in values.tolist()]

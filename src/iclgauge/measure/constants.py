@@ -36,7 +36,7 @@ class _Findings:
 
     @contextmanager
     def attempting(self, *names: str) -> Iterator[None]:
-        """A user's module can lack a derivative, which torch only reveals by raising."""
+        """Record a failure as the reason for `names`. A user's module may lack a derivative."""
         try:
             yield
         except (RuntimeError, FloatingPointError, MemoryError) as error:

@@ -19,7 +19,7 @@ _FEWEST_STEPS = 8
 
 
 def derivative(output: Tensor, leaf: Tensor, *, differentiable: bool = False) -> Tensor:
-    """The gradient of a scalar, which is zero if it does not depend on `leaf` at all."""
+    """Return the gradient of a scalar, which is zero if it does not depend on `leaf`."""
     if not output.requires_grad:
         return torch.zeros_like(leaf)
     (gradient,) = torch.autograd.grad(
@@ -37,12 +37,12 @@ def _loss_gradient(learner: Trained[E], episode: E, how: Pass) -> tuple[Tensor, 
 
 
 def gradient_norm(learner: Trained[E], episode: E) -> float:
-    """The norm of the gradient of one episode's mean loss, with dropout off."""
+    """Return the norm of the gradient of one episode's mean loss, with dropout off."""
     return _norm(_loss_gradient(learner, episode, SCORING)[1])
 
 
 def hessian_product(learner: Trained[E], episode: E) -> Product:
-    """Multiplication by the Hessian of one episode's mean loss, with dropout off."""
+    """Return a function that multiplies by the Hessian of one episode's mean loss, dropout off."""
     theta, gradient = _loss_gradient(learner, episode, Pass(twice_differentiable=True))
     return torch.enable_grad()(lambda vector: derivative(gradient @ vector, theta))
 
@@ -50,7 +50,7 @@ def hessian_product(learner: Trained[E], episode: E) -> Product:
 def largest_eigenvalue(
     product: Product, like: Tensor, *, seed: int, tolerance: float = 1e-3, steps: int = 200
 ) -> Curvature:
-    """The eigenvalue of largest magnitude of a symmetric map on vectors such as `like`.
+    """Find the eigenvalue of largest magnitude of a symmetric map on vectors such as `like`.
 
     The Lanczos recurrence keeps three vectors and no basis, so a large model fits in memory. Its
     value cannot overstate the magnitude but by rounding. It has converged when the

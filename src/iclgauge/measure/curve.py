@@ -13,7 +13,7 @@ from iclgauge.training.study import Study
 
 
 def recorded_steps(steps: int, points: int) -> list[int]:
-    """Evenly spaced steps, and unless they are few two early ones: overfitting is quick."""
+    """Choose evenly spaced steps and, from 4 points on, two early ones to catch overfitting."""
     early = [1 / (4 * points), 1 / (2 * points)] if points >= 4 else []
     shares = [0, *early, *np.arange(1, points + 1) / points]
     return sorted({round(share * steps) for share in shares})

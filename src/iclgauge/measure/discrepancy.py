@@ -26,19 +26,19 @@ from iclgauge.theory.trust_region import Maximum, maximise_quadratic
 
 SIGNIFICANCE = 0.05
 
-_MOST_UNITS = 20_000  # a side; the permutations' time and memory grow with them
+_MOST_UNITS = 20_000  # on each side; the permutations' time and memory grow with them
 _UNITS_AT_ONCE = 512
-_TAMED_FROM = 0.9  # the quantile of size above which an episode is shrunk, in the test
+_SHRUNK_FROM = 0.9  # the test shrinks episodes whose size is above this quantile
 
 
 def worst_head(difference: Floats, width: int) -> Maximum:
-    """The head in the unit ball with the largest risk under these signed lifted moments."""
+    """Find the head in the unit ball with the largest risk under these signed lifted moments."""
     A, E = difference[:width, :width], difference[:width, width:]
     return maximise_quadratic(A, E, float(np.trace(difference[width:, width:])), 1.0)
 
 
 def largest_gap(difference: Floats, width: int, signs: tuple[int, ...] = (1, -1)) -> float:
-    """The supremum over the unit ball and the signs, in units of the true radius squared."""
+    """Return the supremum over the unit ball and the signs, in units of the true radius squared."""
     return max(worst_head(sign * difference, width).value for sign in signs)
 
 
@@ -49,7 +49,7 @@ def supremum_discrepancy(
     *,
     ball: HeadBall | None = None,
 ) -> float:
-    """sup over heads of |mean target loss - weighted source loss|; weights may have any scale."""
+    """Return sup over heads of |mean target loss - weighted source loss|, at any weight scale."""
     ball = ball or HeadBall.between(source, target)
     q = as_distribution(np.ones(len(source)) if weights is None else weights, len(source))
     difference = second_moments(ball.lift(target), np.full(len(target), 1 / len(target)))
@@ -93,7 +93,7 @@ def shift_test(
     difference = second_moments(lifted, mass * (codes >= n) / m)
     difference -= second_moments(lifted, mass * (codes < n) / n)
 
-    _tame(lifted, mass, ball.width)
+    _shrink_largest(lifted, mass, ball.width)
     in_target = np.tile(np.arange(n + m) >= n, (permutations + 1, 1))
     rng.permuted(in_target[1:], axis=1, out=in_target[1:])
     gaps = np.column_stack(
@@ -123,7 +123,7 @@ def shift_test(
 def _sampled(
     inputs: HeadInputs, units: Names | Ints, name: str, rng: np.random.Generator
 ) -> tuple[HeadInputs, Names | Ints]:
-    """All the units or, of very many, a random choice."""
+    """Keep all the units or, if there are very many, a random sample of them."""
     codes = codes_of(units, len(inputs), name)
     if (count := int(codes.max()) + 1) <= _MOST_UNITS:
         return inputs, units
@@ -132,7 +132,7 @@ def _sampled(
 
 
 def _thinned(codes: Ints, other_sizes: Ints, rng: np.random.Generator) -> Ints:
-    """Episodes to keep, so that no unit outnumbers the other side's unit of the same rank.
+    """Choose episodes to keep, so that no unit outnumbers the other side's of the same rank.
 
     The mean of a larger unit is steadier, and the test would take that for a shift.
     """
@@ -144,11 +144,11 @@ def _thinned(codes: Ints, other_sizes: Ints, rng: np.random.Generator) -> Ints:
     return np.sort(shuffled[places < np.repeat(limits, sizes)])
 
 
-def _tame(lifted: Floats, mass: Floats, width: int) -> None:
+def _shrink_largest(lifted: Floats, mass: Floats, width: int) -> None:
     """Shrink in place the episodes with the largest features, and those with the largest errors."""
     for block in lifted[:, :, 1:width], lifted[:, :, width:]:
         size = np.einsum("esk,esk->e", block, block)
-        limit = np.quantile(size, _TAMED_FROM, weights=mass, method="inverted_cdf")
+        limit = np.quantile(size, _SHRUNK_FROM, weights=mass, method="inverted_cdf")
         if limit > 0:
             block *= np.sqrt(limit / np.maximum(size, limit))[:, None, None]
 
@@ -156,7 +156,7 @@ def _tame(lifted: Floats, mass: Floats, width: int) -> None:
 def _moment_gaps(
     lifted: Floats, members: list[Ints], in_target: NDArray[np.bool_], width: int
 ) -> Floats:
-    """[labelling, gap] for `in_target`, which is [labelling, unit]."""
+    """Return [labelling, gap] statistics for the [labelling, unit] flags in `in_target`."""
     size, m = lifted.shape[2], int(in_target[0].sum())
     differences = np.zeros((len(in_target), size * (size + 1) // 2))
     for start in range(0, len(members), _UNITS_AT_ONCE):
@@ -167,13 +167,13 @@ def _moment_gaps(
 
 
 def _gaps(difference: Floats, width: int) -> tuple[float, float, float]:
-    """The supremum, and the gaps in the features' size and in their mean."""
+    """Return the supremum, and the gaps in the features' size and in their mean."""
     A = difference[:width, :width]
     return largest_gap(difference, width), abs(np.trace(A)), float(np.linalg.norm(A[0]))
 
 
 def _rank_gaps(unit_losses: Floats, in_target: NDArray[np.bool_]) -> Floats:
-    """[labelling]: the size of Wilcoxon's rank sum for the pilot's loss."""
+    """Return the size of Wilcoxon's rank sum of the pilot's loss, for each labelling."""
     _, level, counts = np.unique(unit_losses, return_inverse=True, return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2)[level]
     return np.abs([(ranks - ranks.mean()) @ chosen for chosen in in_target])

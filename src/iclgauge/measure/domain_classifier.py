@@ -86,7 +86,7 @@ def overlap_warnings(overlap: float) -> list[str]:
 
 
 def _summaries(pooled: HeadInputs) -> Floats:
-    """[episode, summary]: mean features and residuals, feature sizes, overall sizes.
+    """Return [episode, summary] inputs: mean features and residuals, and their sizes.
 
     No label is used: whitening that favoured the target's episodes would give them away.
     """
@@ -119,5 +119,5 @@ def _folds(source_units: Names | Ints, target_units: Names | Ints, count: int, s
 
 
 def _balanced(y: Floats, used: NDArray[np.bool_]) -> Floats:
-    """Half of the mass for each class, spread over its used episodes."""
+    """Give each class half of the weight, spread over its used episodes."""
     return np.asarray(used / (2 * np.where(y > 0, used[y > 0].sum(), used[y < 0].sum())))

@@ -83,7 +83,7 @@ class HeadBall:
 
     @classmethod
     def around(cls, inputs: HeadInputs, mass: Floats | None = None, *, reach: float = 1.0) -> Self:
-        """The ball of radius `reach` times the pilot's typical error, the root of its median loss.
+        """Build the ball of radius `reach` times the root of the pilot's median loss.
 
         `mass` is each episode's share of the reference distribution; equal shares by default.
         A mean loss would let a few wild episodes set the radius.
@@ -100,7 +100,7 @@ class HeadBall:
 
     @classmethod
     def between(cls, source: HeadInputs, target: HeadInputs, *, reach: float = 1.0) -> Self:
-        """The ball for an even mixture of two samples, so that neither sets the scale alone."""
+        """Build the ball for an even mixture of two samples, so neither sets the scale alone."""
         mass = np.concatenate([np.full(len(side), 1 / len(side)) for side in (source, target)])
         return cls.around(source.join(target), mass, reach=reach)
 
@@ -110,7 +110,7 @@ class HeadBall:
         return int(self.whitener.shape[1]) + 1
 
     def lift(self, inputs: HeadInputs) -> Floats:
-        """[episode, step, z], z = (1, whitened features, residuals / radius).
+        """Return [episode, step, z], where z = (1, whitened features, residuals / radius).
 
         In these coordinates the ball has radius 1, and losses are in units of radius^2.
         """
@@ -125,13 +125,13 @@ class HeadBall:
 
 
 def blocks(episodes: int, steps: int) -> list[slice]:
-    """Slices of episodes small enough for their temporaries to stay in cache."""
+    """Split the episodes into slices small enough for their temporaries to stay in cache."""
     size = max(1, _ROWS_AT_ONCE // steps)
     return [slice(start, start + size) for start in range(0, episodes, size)]
 
 
 def second_moments(lifted: Floats, mass: Floats) -> Floats:
-    """The sum over episodes of mass >= 0 times the mean over steps of zz'."""
+    """Sum the mean of zz' over steps, with a weight `mass` >= 0 for each episode."""
     _, steps, size = lifted.shape
     total = np.zeros((size, size))
     used = np.flatnonzero(mass)
@@ -144,7 +144,7 @@ def second_moments(lifted: Floats, mass: Floats) -> Floats:
 
 
 def packed_moments(lifted: Floats, members: list[Ints]) -> Floats:
-    """[set, entry]: the upper triangle of the mean of zz' over each set of episodes."""
+    """Return [set, entry] upper triangles of the mean of zz' over each set of episodes."""
     size = lifted.shape[2]
     upper = np.flatnonzero(np.tri(size, dtype=bool).T)
     packed = np.empty((len(members), len(upper)))
@@ -155,7 +155,7 @@ def packed_moments(lifted: Floats, members: list[Ints]) -> Floats:
 
 
 def unpacked(entries: Floats, size: int) -> Floats:
-    """The symmetric matrix with this upper triangle."""
+    """Build the symmetric matrix with this upper triangle."""
     upper = np.tri(size, dtype=bool).T
     matrix = np.empty((size, size))
     matrix[upper] = matrix.T[upper] = entries
@@ -163,7 +163,7 @@ def unpacked(entries: Floats, size: int) -> Floats:
 
 
 def as_distribution(weights: Floats, episodes: int, name: str = "weights") -> Floats:
-    """One weight per episode, checked and scaled to sum to 1."""
+    """Check that there is one valid weight per episode, and scale them to sum to 1."""
     weights = np.asarray(weights, dtype=float)
     if weights.shape != (episodes,):
         raise InputError(
@@ -175,7 +175,7 @@ def as_distribution(weights: Floats, episodes: int, name: str = "weights") -> Fl
 
 
 def codes_of(labels: Names | Ints, episodes: int, name: str) -> Ints:
-    """One label per episode, checked and numbered 0, 1, ..."""
+    """Check that there is one label per episode, and number the labels 0, 1, ..."""
     if np.shape(labels) != (episodes,):
         raise InputError(
             f"{name} has shape {np.shape(labels)}. Give {episodes} labels, one a sample."
@@ -184,7 +184,7 @@ def codes_of(labels: Names | Ints, episodes: int, name: str) -> Ints:
 
 
 def members_of(codes: Ints) -> list[Ints]:
-    """The positions that hold each of the codes 0, 1, ..."""
+    """List the positions that hold each of the codes 0, 1, ..."""
     return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
 
 

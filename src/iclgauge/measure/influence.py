@@ -14,13 +14,13 @@ from iclgauge.nets.network import E, Network, Trained
 from iclgauge.records.stability import Influence, SampleEffect
 from iclgauge.stats.intervals import unit_means
 from iclgauge.training.reverse import sample_effects
-from iclgauge.training.sampling import apart_from_batches
+from iclgauge.training.sampling import independent_generator
 from iclgauge.training.study import Study
 
 Change = Literal["remove", "replace"]
 
 TRUSTED_AGREEMENT = 0.8
-# A screen that knows nothing reaches the trusted agreement on 6 random samples 3% of the time.
+# A random ranking reaches the trusted agreement on 6 random samples 3% of the time.
 _FEWEST_RANDOM = 6
 _LISTED = 10
 
@@ -41,7 +41,7 @@ def why_unscreenable(network: Network[E]) -> str | None:
 
 
 def screen(study: Study[E], probes: E, change: Change) -> Floats:
-    """The first-order change in the probes' risk from removing or replacing each sample."""
+    """Estimate the first-order change in the probes' risk from removing or replacing a sample."""
     return sample_effects(
         study.trainer,
         study.replica,
@@ -51,7 +51,7 @@ def screen(study: Study[E], probes: E, change: Change) -> Floats:
 
 
 def exact_effects(study: Study[E], probes: E, change: Change, samples: Ints) -> Floats:
-    """The same change, by retraining once for each of `samples`."""
+    """Measure the change that `screen` estimates, by retraining once for each of `samples`."""
     twins = [
         replace(study.replica, swaps={int(i): None if change == "remove" else int(j)})
         for i, j in zip(samples, study.replacements[samples], strict=True)
@@ -73,14 +73,14 @@ def measure_influence(study: Study[E], probes: E, change: Change, confirm: int) 
     """Screen every sample, then retrain for `confirm` of them: the extremes and a random few."""
     effects = screen(study, probes, change)
     if not np.isfinite(effects).all():
-        # An adjoint that overflowed ranks nothing, and zeros then fail the agreement check.
+        # The adjoint overflowed. Zeros fail the agreement check, so the twins rank the samples.
         effects = np.zeros_like(effects)
 
     order = np.argsort(effects, kind="stable")
     confirm = min(confirm, len(order))
     each_end = max(0, min(confirm // 4, (confirm - _FEWEST_RANDOM) // 2))
     extreme = np.concatenate([order[:each_end], order[len(order) - each_end :]])
-    rest = apart_from_batches(study.replica.seed).permutation(np.setdiff1d(order, extreme))
+    rest = independent_generator(study.replica.seed).permutation(np.setdiff1d(order, extreme))
     # Samples that were never drawn agree trivially, so they go last and do not count.
     rest = rest[np.argsort(effects[rest] == 0, kind="stable")]
     random = rest[: confirm - len(extreme)]
@@ -110,7 +110,7 @@ def measure_influence(study: Study[E], probes: E, change: Change, confirm: int) 
         ]
 
     ranked = order if trusted else checked[np.argsort(exact)]
-    # Where a twin was trained, it has the last word on whether the sample helps.
+    # Where a twin was trained, its sign overrides the screen's.
     signs = np.sign([known.get(i, effects[i]) for i in ranked.tolist()])
     agreed = signs == np.sign(effects[ranked]) if trusted else True
     record = Influence(
@@ -136,7 +136,7 @@ def rank_agreement(screened: Floats, exact: Floats) -> float | None:
 
 @torch.enable_grad()
 def risk_gradient(learner: Trained[E], probes: E) -> Tensor:
-    """The gradient of the mean over units of the teacher-forced loss."""
+    """Return the gradient of the mean over units of the teacher-forced loss."""
     _, codes, counts = np.unique(probes.unit, return_inverse=True, return_counts=True)
     shares = torch.from_numpy(1 / (counts[codes] * len(counts))).to(learner.theta.dtype)
     theta = learner.theta[None].clone().requires_grad_()

@@ -1,4 +1,4 @@
-"""What prompts really held, once whatever did not fit was left out."""
+"""A summary of the demonstrations that fitted into the prompts."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ def describe_prompts(
     shared: bool,
     rows_in_pool: int = 0,
 ) -> PromptUse:
-    """The first three arguments have an entry for each text that was asked about."""
+    """Summarise the prompts. The first three arguments have an entry for each text."""
     origins = Counter(row.origin for rows in used for row in rows)
     commonest = Counter(map(tuple, used)).most_common(1)[0][0]
     return PromptUse(

@@ -31,7 +31,7 @@ class Retrained:
 
     @property
     def findings(self) -> dict[str, Any]:
-        """As the fields of an audit's record, or of the stability command's."""
+        """The results, as fields of an audit's or the stability command's record."""
         return {
             "stability": self.stability,
             "influence": self.influence,

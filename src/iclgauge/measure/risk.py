@@ -1,7 +1,5 @@
 """Risks with intervals, and the controls that show whether a learner uses its context."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from iclgauge.arrays import Floats
@@ -17,46 +15,31 @@ from iclgauge.stats.intervals import finite_losses, mean_interval
 _ROUNDING = 1e-6  # of a scaled value in float32
 
 
-@dataclass(frozen=True)
-class Scores:
-    """[episode, step] losses, finite even where a rollout exploded."""
-
-    teacher_forced: Floats
-    rollout: Floats
-
-
-def score(learner: EpisodeModel[E], episodes: E) -> Scores:
-    return Scores(
-        finite_losses(learner.losses(episodes)),
-        finite_losses(learner.losses(episodes, rollout=True)),
-    )
-
-
 def episode_losses(learner: EpisodeModel[E], episodes: E) -> Floats:
-    """Each episode's teacher-forced loss, averaged over its steps."""
+    """Return each episode's teacher-forced loss, averaged over its steps."""
     return np.asarray(finite_losses(learner.losses(episodes)).mean(axis=1))
 
 
 def risk(losses: Floats, episodes: Episodes, weights: Floats | None = None) -> Interval:
-    """The mean over units of [episode] or [episode, step] losses."""
+    """Return the mean over units of [episode] or [episode, step] losses."""
     return mean_interval(_by_episode(losses), episodes.unit, weights=weights, non_negative=True)
 
 
 def gain(rival: Floats, ours: Floats, episodes: Episodes, level: float = 0.95) -> Interval:
-    """How far our losses fall below the rival's on the same episodes, paired by unit."""
+    """Return how far our losses fall below the rival's on the same episodes, paired by unit."""
     # Equal forecasts made in different precisions would otherwise have a clear winner.
     tied = np.abs(np.abs(rival) ** 0.5 - np.abs(ours) ** 0.5) < _ROUNDING
     return mean_interval(_by_episode(np.where(tied, 0, rival - ours)), episodes.unit, level=level)
 
 
 def context_control(learner: EpisodeModel[E], episodes: E, own: Floats) -> ContextControl:
-    """Score each query behind another episode's context; `own` are the unswapped losses."""
+    """Score each query with another episode's context. `own` are its losses with its own."""
     swapped = finite_losses(learner.losses(episodes.with_context_of(donors_of(episodes.unit))))
     return ContextControl(swapped=risk(swapped, episodes), gain=gain(swapped, own, episodes))
 
 
 def demonstration_sensitivity(learner: EpisodeModel[E], episodes: E) -> DemonstrationSensitivity:
-    """Mean absolute change in loss when one demonstration comes from another episode."""
+    """Measure the mean absolute change in loss when one demonstration is swapped."""
     own, donors = finite_losses(learner.losses(episodes)), donors_of(episodes.unit)
     changes = np.stack(
         [

@@ -27,7 +27,7 @@ class Responses:
 
 
 def responses(learner: TrainedForecaster, episode: NumericEpisodes) -> Responses:
-    """From the exact Jacobian of one episode's teacher-forced predictions."""
+    """Measure the block norms of the exact Jacobian of an episode's teacher-forced predictions."""
     (batch,) = learner.batches(episode)
     by_step, blocks = [], []
     for rows in _jacobians(learner, episode, batch[0, 0], range(episode.horizon)):
@@ -40,7 +40,7 @@ def responses(learner: TrainedForecaster, episode: NumericEpisodes) -> Responses
 
 
 def ascend(learner: TrainedForecaster, episode: NumericEpisodes, step: int, radius: float) -> float:
-    """The largest Jacobian norm of one step that gradient ascent on the values finds.
+    """Search for one step's largest Jacobian norm, by gradient ascent on the values.
 
     It starts from the episode, and keeps every value's norm within `radius`.
     """
@@ -71,7 +71,7 @@ def ascend(learner: TrainedForecaster, episode: NumericEpisodes, step: int, radi
 def _slope(
     learner: TrainedForecaster, episode: NumericEpisodes, values: Tensor, step: int, top: Tensor
 ) -> Tensor:
-    """The gradient of the Jacobian's norm in the values, given its top left singular vector."""
+    """Differentiate the Jacobian's norm in the values, given its top left singular vector."""
     leaf = values.detach().requires_grad_()
     how = Pass(twice_differentiable=True)
     predicted = learner.network.predict(
@@ -84,7 +84,7 @@ def _slope(
 def _jacobians(
     learner: TrainedForecaster, episode: NumericEpisodes, values: Tensor, steps: range
 ) -> Iterator[Floats]:
-    """For each step, its prediction's derivatives [output variable, position, variable]."""
+    """Yield each step's [output variable, position, variable] Jacobian."""
     dim = episode.dim
     at_once = max(1, _VALUES_AT_ONCE // learner.network.working_size(episode))
     outputs = torch.arange(steps.start * dim, steps.stop * dim, device=values.device)

@@ -40,7 +40,7 @@ class Side:
         return self.examples.queries  # type: ignore[return-value]
 
     def take(self, index: Ints) -> Side:
-        """Unlike `Examples.take`, this copies no history."""
+        """Select queries without copying their histories, as `Examples.take` would."""
         table = self.examples.table.take(np.isin(self.examples.query, index))
         examples = Examples(self.queries.view(index), self.examples.answers[index], table)
         return Side(examples, self.series[index], self.times[index])
@@ -72,7 +72,7 @@ def compare_data(source: Side, target: Side, variables: list[str]) -> list[Trait
 
 
 def _traits(side: Side) -> dict[str, Floats]:
-    """[query, variable] summaries of the actual values, and of their changes."""
+    """Return [query, variable] summaries of the actual values, and of their changes."""
     queries, actual = side.queries, side.examples.answers
     period, horizon = queries.period, queries.horizon
     values = np.concatenate([queries.recent(max(period or 0, 2)), actual], axis=1)
@@ -114,7 +114,7 @@ class Errors:
         self._losses, self._weights = np.concatenate(means), np.concatenate(weights)
 
     def change(self) -> tuple[float, float, Interval]:
-        """The source's error, the target's, and their difference."""
+        """Return the source's error, the target's, and their difference."""
 
         def figures(kept: Flags) -> Floats:
             source, target = self._figure(self._means(kept))
@@ -167,7 +167,7 @@ def _side_means(values: Floats, second: Flags, weights: Floats) -> Floats:
 
 
 def _difficulty(side: Side, metric: Metric) -> Floats:
-    """[query, rule]: the losses of naive rules within each history, in the deciding metric."""
+    """Return the [query, rule] losses of naive rules within each history, in `metric`."""
     queries, examples = side.queries, side.examples
     period, table = queries.period, examples.table
     length = min(max(queries.window, 8), _LONGEST_INPUT)

@@ -76,7 +76,7 @@ def check_lengths(task: Task) -> None:
 
 
 def bootstrap_means(errors: Floats) -> list[Interval]:
-    """The mean of each row of [row, episode] errors, with a 95% percentile interval."""
+    """Return the mean of each row of [row, episode] errors, with a 95% percentile interval."""
     n, rng = errors.shape[1], np.random.default_rng(0)
     means = errors.mean(axis=1)
     if n < 2:

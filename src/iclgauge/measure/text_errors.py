@@ -12,7 +12,7 @@ from iclgauge.stats.intervals import mean_interval
 
 
 def errors_by_token(writer: Writer, parts: Sequence[TextEpisodes]) -> tuple[Floats, Floats]:
-    """[row, token]: whether it is wrong teacher-forced, and whether any so far is, running free.
+    """Flag [row, token] errors: teacher-forced, and cumulative when running free.
 
     The second only grows, so answers that have ended cannot make a late token look safe.
     """
@@ -50,7 +50,7 @@ def _attempts(writer: Writer, parts: Sequence[TextEpisodes], *, rollout: bool) -
 
 
 def _padded(attempts: Sequence[Attempt], width: int) -> Floats:
-    """[row, token] errors, with NaN after each answer's end."""
+    """Return [row, token] errors, with NaN after each answer's end."""
     errors = np.full((len(attempts), width), np.nan)
     for row, attempt in zip(errors, attempts, strict=True):
         row[: len(attempt.wrong)] = attempt.wrong

@@ -24,7 +24,7 @@ def check_theory(
     teacher_forced: Sequence[float] | Floats,
     rollout: Sequence[float] | Floats,
 ) -> TheoryCheck:
-    """Theorem 4's terms, with `cap` for M, and the rollout risk that the lag gains forecast.
+    """Compute Theorem 4's terms, with `cap` for M, and the rollout risk that lag gains imply.
 
     Args:
         weights: The training weights q, at any scale.

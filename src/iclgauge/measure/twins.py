@@ -16,7 +16,7 @@ from iclgauge.records.base import Interval
 from iclgauge.records.stability import Stability, TwinStep
 from iclgauge.stats.intervals import finite_losses, mean_interval
 from iclgauge.training.resuming import Notes
-from iclgauge.training.sampling import apart_from_batches
+from iclgauge.training.sampling import independent_generator
 from iclgauge.training.study import Study
 from iclgauge.words import counted
 
@@ -29,7 +29,7 @@ def measure_stability(
     A twin is probed on shared validation episodes, then on the sample that it lost and the one
     that it gained.
     """
-    generator = apart_from_batches(study.replica.seed)
+    generator = independent_generator(study.replica.seed)
     weights = study.weights
     twins = min(twins, int(np.count_nonzero(weights)))
     replaced = generator.choice(len(weights), twins, replace=False, p=weights)
@@ -61,7 +61,7 @@ def measure_stability(
         twin, original = member - 1, torch.as_tensor(notes[f"original {at} {seed}"])
         distances[at, twin, seed] = float((theta - original).norm())
         if distances[at, twin, seed] > 0:
-            # Both on the very same batch, so that rounding cannot tell them apart.
+            # Score both on the same batch, so that rounding adds no difference.
             difference = losses(theta, probes[twin]) - losses(original, probes[twin])
             changes[at, twin, :, seed] = np.abs(difference).mean(axis=1)
             own_rise[at, twin, seed] = difference[-2].mean()
@@ -103,7 +103,7 @@ def measure_stability(
 
 
 def largest_mean(changes: Floats) -> Interval:
-    """The largest mean over the last axis, the seeds, with an interval for seed noise.
+    """Return the largest mean over the last axis (seeds), with an interval for seed noise.
 
     Taking the maximum favours lucky entries, so the lower end holds for all entries together.
     """
@@ -124,7 +124,7 @@ def largest_mean(changes: Floats) -> Interval:
 
 
 def crossed_mean(values: Floats, floor: float = 0.0, level: float = 0.95) -> Interval:
-    """The mean of [twin, seed] values. Twins share their seeds, so both add uncertainty."""
+    """Average [twin, seed] values, with an interval for the noise of both twins and seeds."""
     mean = float(values.mean())
     below, above = [], []
     for margin in (values.mean(axis=1), values.mean(axis=0)):

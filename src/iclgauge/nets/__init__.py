@@ -1,1 +1,1 @@
-"""The learner interface and the learners behind it."""
+"""Neural networks, as functions of one flat parameter vector."""

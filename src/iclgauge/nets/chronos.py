@@ -43,11 +43,8 @@ class ChronosNetwork(Network[NumericEpisodes]):
     has_second_derivatives = False
 
     def __init__(self, model: Any, name: str, weights_hash: str, targets: int) -> None:
-        self.model, self.targets, self._hash = (
-            model.eval().requires_grad_(False),
-            targets,
-            weights_hash,
-        )
+        self.model = model.eval().requires_grad_(False)
+        self.targets, self._hash = targets, weights_hash
         self._base, self._holder = dict(model.named_parameters()), Holder(model)
         self.lora = hasattr(model.chronos_config, "output_patch_size")
         self.name = name + (f", LoRA of rank {RANK}" if self.lora else ", tuned in full")
@@ -63,7 +60,7 @@ class ChronosNetwork(Network[NumericEpisodes]):
         return self._hash
 
     def initial(self, seed: int) -> Tensor:
-        """Values at which the model is as it was loaded."""
+        """Return the parameters that reproduce the pretrained model."""
         if not self.lora:
             return self.layout.join(self._base).cpu()
         theta, generator = torch.zeros(self.size), torch.Generator().manual_seed(seed)
@@ -74,7 +71,7 @@ class ChronosNetwork(Network[NumericEpisodes]):
         return theta
 
     def weights(self, theta: Tensor) -> Weights:
-        """The model's weights that these [parameter] values change, with LoRA merged in."""
+        """Return the model weights that `theta` changes, with LoRA merged in."""
         parts = self.layout.split(theta)
         if not self.lora:
             return parts
@@ -84,13 +81,13 @@ class ChronosNetwork(Network[NumericEpisodes]):
         }
 
     def run(self, theta: Tensor, work: Callable[[], T]) -> T:
-        """Do `work` while the model has these [parameter] values."""
+        """Call `work` with the model's weights set to `theta`."""
         weights = {f"held.{name}": each for name, each in self.weights(theta).items()}
         done: T = torch.func.functional_call(self._holder, weights, (work,))
         return done
 
     def files(self, theta: Tensor) -> dict[str, bytes]:
-        """The whole model as `save_pretrained` writes it, by file name."""
+        """Return the files that `save_pretrained` writes for the whole model, by name."""
         state = {
             name: each.cpu().clone() for name, each in (self._base | self.weights(theta)).items()
         }
@@ -108,7 +105,7 @@ class ChronosNetwork(Network[NumericEpisodes]):
     def losses(
         self, theta: Tensor, batch: Tensor, episodes: NumericEpisodes, how: Pass = SCORING
     ) -> Tensor:
-        """Twice the mean quantile loss, in the units in which Chronos was trained."""
+        """Return twice the mean quantile loss, in the units in which Chronos was trained."""
 
         def of_part(parameters: Tensor, values: Tensor) -> Tensor:
             misses = self.run(parameters, lambda: self.misses(values, episodes.prompt_len))
@@ -122,7 +119,7 @@ class ChronosNetwork(Network[NumericEpisodes]):
         return torch.cat([run(parameters, part) for part in parts])[None]
 
     def misses(self, values: Tensor, prompt_len: int) -> Tensor:
-        """[episode, target, level, step]: the truth minus each quantile, as Chronos scales them."""
+        """Return [episode, target, level, step] truth minus quantile, in Chronos's scale."""
         count, _, variables = values.shape
         rows = values.mT.flatten(0, 1)
         begins = int(rows.isfinite().any(dim=0).int().argmax())
@@ -154,13 +151,13 @@ class TrainedChronos(Trained[NumericEpisodes]):
 
     @torch.no_grad()
     def losses(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
-        """The model gives every step at once, so `rollout` changes nothing."""
+        """Ignore `rollout`, since the model predicts every step at once."""
         parts = (self.network.losses(self.theta[None], b, episodes) for b in self.batches(episodes))
         return torch.cat(list(parts), dim=1)[0].cpu().double().numpy()
 
     @torch.no_grad()
     def features(self, episodes: NumericEpisodes) -> tuple[Floats, Floats]:
-        """For each episode and target: what the output block reads, and the median's misses."""
+        """Return the output block's input and the median's residuals, by episode and target."""
         network, read = self.network, list[Tensor]()
         middle = int((network.model.quantiles - 0.5).abs().argmin())
         head = network.model.output_patch_embedding

@@ -128,9 +128,9 @@ class GPT2(NumericNetwork):
         coefficients: Tensor,
         dropout_seeds: Sequence[int] | None,
     ) -> tuple[Tensor, Tensor]:
-        """[replica, episode] mean losses, and the gradient of their sum with `coefficients`.
+        """Return [replica, episode] losses, and the gradient of their weighted sum.
 
-        It equals autograd on `training_losses`, and is quicker on a CPU.
+        This equals autograd on `training_losses`, and is quicker on a CPU.
         """
         gradient = theta.new_empty(theta.shape)
         masks = Dropout(self.dropout, dropout_seeds, theta.device)
@@ -150,12 +150,12 @@ class GPT2(NumericNetwork):
         return Operations(self.layout.split(theta), self.heads, masks, not how.twice_differentiable)
 
     def _successors(self, run: Operations, values: Tensor, outputs: int) -> Tensor:
-        """The predicted successors of the last `outputs` values."""
+        """Predict the value after each of the last `outputs` values."""
         output = run.linear("read_out", self._hidden(run, values, outputs))
         return output + values[:, :, -outputs:] if self.predicts_change else output
 
     def _hidden(self, run: Operations, values: Tensor, outputs: int) -> Tensor:
-        """Final states [replica, episode, output, width] of the last `outputs` tokens."""
+        """Return the final [replica, episode, output, width] states of the last tokens."""
         past = run.cache.length if run.cache else 0
         tokens = lagged(values, self.lags, self.skip + past)
         length = tokens.shape[2]

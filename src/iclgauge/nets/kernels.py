@@ -14,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 @contextmanager
 def repeatable(device: torch.device | str) -> Iterator[None]:
-    """On CUDA, use only kernels that repeat exactly and keep all of float32's digits.
+    """Restrict CUDA to deterministic kernels with full float32 precision.
 
     A backward pass chooses its own kernels, so it must run inside too. The caller's settings
     are restored afterwards.

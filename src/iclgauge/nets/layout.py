@@ -16,7 +16,7 @@ class Layout:
         self.size = sum(self._sizes)
 
     def split(self, theta: Tensor) -> Weights:
-        """Views of [..., parameter] values; each keeps the leading axes."""
+        """Split [..., parameter] values into named views, which keep the leading axes."""
         parts = theta.split(self._sizes, dim=-1)
         return {
             name: part.view((*theta.shape[:-1], *shape))
@@ -24,5 +24,5 @@ class Layout:
         }
 
     def join(self, weights: Mapping[str, Tensor]) -> Tensor:
-        """One replica's weights as a [parameter] vector."""
+        """Flatten one replica's weights into a [parameter] vector."""
         return torch.cat([weights[name].reshape(-1) for name in self.shapes])

@@ -21,7 +21,7 @@ class EpisodeModel(ABC, Generic[E]):
 
     @abstractmethod
     def losses(self, episodes: E, *, rollout: bool = False) -> Floats:
-        """[episode, step] losses, given the true earlier outputs or, rolled out, its own."""
+        """Return [episode, step] losses, teacher-forced or, with `rollout`, on its own outputs."""
 
 
 class Forecaster(EpisodeModel[NumericEpisodes]):
@@ -29,7 +29,7 @@ class Forecaster(EpisodeModel[NumericEpisodes]):
 
     @abstractmethod
     def forecast(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
-        """Scaled forecasts [episode, step, variable]. A rollout never reads the outputs."""
+        """Return scaled forecasts [episode, step, variable]. A rollout never reads the outputs."""
 
     def losses(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
         return episodes.losses(self.forecast(episodes, rollout=rollout))

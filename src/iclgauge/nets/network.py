@@ -1,4 +1,4 @@
-"""Learners that can be trained: a function of one flat parameter vector.
+"""Trainable networks, each a function of one flat parameter vector.
 
 Keeping parameters outside the model lets one loop train many replicas, and lets probes
 differentiate through them, whatever the model is.
@@ -48,13 +48,13 @@ class Network(ABC, Generic[E]):
     has_features: bool = False
     has_dropout: bool = False
     feeds_back: bool = True
-    """False if it gives all of its outputs at once, and reads none of them."""
+    """False if it predicts all steps at once, rather than reading its own earlier outputs."""
     projects: bool = False
     """Whether `project` does anything."""
 
     @property
     def identity(self) -> str:
-        """Differs wherever equal settings could still give another network."""
+        """Identifies the network in checkpoint keys, where equal settings are not enough."""
         return self.name
 
     @property
@@ -64,15 +64,15 @@ class Network(ABC, Generic[E]):
 
     @abstractmethod
     def initial(self, seed: int) -> Tensor:
-        """[parameter] starting values on the CPU, without touching the global random state."""
+        """Return [parameter] starting values on the CPU, without using the global random state."""
 
     @abstractmethod
     def encode(self, episodes: E, like: Tensor) -> Tensor:
-        """The episodes as one tensor [episode, ...] on the device of `like`."""
+        """Encode the episodes as one tensor [episode, ...] on the device of `like`."""
 
     @abstractmethod
     def losses(self, theta: Tensor, batch: Tensor, episodes: E, how: Pass = SCORING) -> Tensor:
-        """Teacher-forced [replica, episode, step] losses of encoded [replica, episode, ...].
+        """Return teacher-forced [replica, episode, step] losses of a [replica, episode, ...] batch.
 
         `episodes` gives what all episodes of the batch share, such as the prompt's length.
         """
@@ -80,19 +80,19 @@ class Network(ABC, Generic[E]):
     def training_losses(
         self, theta: Tensor, batch: Tensor, episodes: E, how: Pass = SCORING
     ) -> Tensor:
-        """The [replica, episode, term] losses whose mean training lowers; `losses` by default."""
+        """Return the [replica, episode, term] losses whose mean training minimises."""
         return self.losses(theta, batch, episodes, how)
 
     @abstractmethod
     def trained(self, theta: Tensor) -> "Trained[E]":
-        """The learner with these [parameter] values."""
+        """Bind these [parameter] values to the network."""
 
     @abstractmethod
     def working_size(self, episodes: E) -> int:
-        """Roughly how many values a forward pass makes per episode, for sizing batches."""
+        """Estimate the activations of a forward pass per episode, for sizing batches."""
 
     def project(self, theta: Tensor) -> Tensor:
-        """The nearest allowed parameters; applied after every training step."""
+        """Return the nearest allowed parameters. Training calls this after every step."""
         return theta
 
 
@@ -108,7 +108,7 @@ class Trained(EpisodeModel[E]):
         return self.network.name
 
     def features(self, episodes: E) -> tuple[Floats, Floats]:
-        """Last-layer features [episode, step, feature] and residuals [episode, step, output].
+        """Return the last-layer features and the residuals, each as [episode, step, ...].
 
         Residuals are truth minus prediction, scaled so that their squared norm is the loss, or
         for tokens the Brier score.
@@ -117,7 +117,7 @@ class Trained(EpisodeModel[E]):
         raise NotImplementedError(f"{self.name} exposes no features")
 
     def batches(self, episodes: E) -> Sequence[Tensor]:
-        """The episodes encoded as [1, episode, ...] batches of a size that suits one pass."""
+        """Encode the episodes as [1, episode, ...] batches of a size that suits one pass."""
         size = max(1, _SCORED_AT_ONCE // self.network.working_size(episodes))
         return torch.split(self.network.encode(episodes, self.theta)[None], size, dim=1)
 
@@ -132,13 +132,13 @@ class NumericNetwork(Network[NumericEpisodes]):
     def predict(
         self, theta: Tensor, values: Tensor, prompt_len: int, how: Pass = SCORING
     ) -> Tensor:
-        """Teacher-forced predictions of positions `prompt_len`.., each from those before it.
+        """Predict each position from `prompt_len` on, given the true values before it.
 
         The last position is never read. For tokens, the predictions are logits.
         """
 
     def features(self, theta: Tensor, values: Tensor, prompt_len: int) -> Tensor:
-        """What the final linear map reads at each predicted position."""
+        """Return the final linear layer's input at each predicted position."""
         raise NotImplementedError(f"{self.name} exposes no features")
 
     def roll_out(self, theta: Tensor, prompts: Tensor, steps: int) -> Tensor:

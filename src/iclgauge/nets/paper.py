@@ -66,7 +66,7 @@ class PaperTransformer(NumericNetwork):
         return _clip_spectrum(theta.view(-1, self.width, self.width), self.max_norm).view_as(theta)
 
     def norms(self, theta: Tensor) -> dict[str, float]:
-        """The largest spectral norm of each kind of matrix in [parameter] values."""
+        """Return the largest spectral norm of each kind of matrix in [parameter] values."""
         return {
             f"b_{name}": float(torch.linalg.matrix_norm(matrices, ord=2).max())
             for name, matrices in self.layout.split(theta).items()

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 _SEASONS = 7
-# The share of the one-step change in the unit. Without it, a perfect season would have none.
+# The unit adds this share of the one-step change, so that a perfect season cannot make it 0.
 _FLOOR = 0.01
 
 
@@ -51,7 +51,7 @@ class Patches:
         return 2 * self.seasons + 4
 
     def read(self, history: Tensor, asked: int) -> Inputs:
-        """`history` is [sequence, position], with NaN where a value is missing."""
+        """Build the inputs from a [sequence, position] history, in which NaN is missing."""
         size, back = self.count * self.length, self.seasons * self.period
         history = history[:, -self.context :]
         history = functional.pad(history, (size + back - history.shape[1], 0), value=torch.nan)
@@ -64,7 +64,7 @@ class Patches:
             return torch.unflatten(whole[:, back - lag : back - lag + size], 1, (self.count, -1))
 
         def by_season(whole: Tensor) -> Tensor:
-            """[sequence, season, patch, value], from one season earlier to `seasons`."""
+            """Return [sequence, season, patch, value], lagged by 1 to `seasons` periods."""
             lags = range(self.period, back + 1, self.period)
             return torch.stack([by_patch(whole, lag) for lag in lags], dim=1)
 

@@ -68,7 +68,7 @@ class PatchTransformer(GPT2):
         return f"{self.name}, {self.patches}, power {self.power}"
 
     def initial(self, seed: int) -> Tensor:
-        """It starts near the seasonal naive forecast, or the last value."""
+        """Start near the seasonal naive forecast or, without a season, the last value."""
         theta = super().initial(seed)
         weights = self.layout.split(theta)
         weights["read_out.weight"].zero_()
@@ -82,7 +82,7 @@ class PatchTransformer(GPT2):
     def quantiles(
         self, theta: Tensor, prompts: Tensor, how: Pass = SCORING
     ) -> tuple[Tensor, Tensor]:
-        """Points [replica, episode, step, variable], and the deciles on a further axis."""
+        """Return points [replica, episode, step, variable], and the deciles on a further axis."""
         run = self._operations(theta, how)
         inputs, states = self._states(run, prompts, 1)
         point, deciles = self._forecasts(inputs, run.linear("read_out", states))
@@ -98,7 +98,7 @@ class PatchTransformer(GPT2):
         return self.quantiles(theta, prompts)[0][:, :, :steps]
 
     def features(self, theta: Tensor, values: Tensor, prompt_len: int) -> Tensor:
-        """One state forecasts every step. Those of several variables are averaged."""
+        """Repeat the final state for every step, averaged over the variables."""
         states = self._states(self._operations(theta, SCORING), values[:, :, :prompt_len], 1)[1]
         states = torch.unflatten(states, 1, (values.shape[1], -1)).mean(dim=2)
         return states.expand(-1, -1, self.patches.horizon, -1)
@@ -140,13 +140,13 @@ class PatchTransformer(GPT2):
         return losses.detach(), gradient
 
     def _states(self, run: Operations, prompts: Tensor, asked: int) -> tuple[Inputs, Tensor]:
-        """The final states [replica, episode * variable, patch, width] of the last patches."""
+        """Return the inputs, and the last patches' [replica, episode * variable, patch, width]."""
         asked = min(asked, self.positions)
         inputs = self.patches.read(prompts.mT.flatten(0, 2), asked)
         return inputs, self._hidden(run, inputs.tokens.unflatten(0, (len(prompts), -1)), asked)
 
     def _forecasts(self, inputs: Inputs, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The point and the deciles, each as [sequence, patch, level, step]."""
+        """Return the point and the deciles, each as [sequence, patch, level, step]."""
         outputs = outputs.flatten(0, 1).unflatten(2, (-1, self.patches.horizon))
         outputs, unit = outputs.to(inputs.unit.dtype), inputs.unit[..., None, None]
         logits, correction, skew, gaps = outputs.split([self.patches.anchors, 1, 1, 2 * _MIDDLE], 2)
@@ -158,7 +158,7 @@ class PatchTransformer(GPT2):
         return median if self.power == 1 else median + unit * skew, torch.cat(deciles, dim=2)
 
     def _pinball(self, inputs: Inputs, outputs: Tensor, batch: Tensor) -> Tensor:
-        """[replica, episode]: twice the mean pinball loss, and any squared error of the mean."""
+        """Return twice the mean pinball loss, plus any squared error of the mean, by episode."""
         point, deciles = self._forecasts(inputs, outputs)
         horizon, length, asked = self.patches.horizon, self.patches.length, point.shape[1]
         truth = batch.mT.flatten(0, 2)
@@ -181,7 +181,7 @@ class QuantileForecaster(TrainedForecaster):
 
     @torch.no_grad()
     def quantiles(self, prompts: Floats) -> tuple[Floats, Floats]:
-        """Scaled points [episode, step, variable], and the deciles on a further axis."""
+        """Return scaled points [episode, step, variable], and the deciles on a further axis."""
         size = max(1, _FORECAST_AT_ONCE // (prompts.shape[2] * self.network.per_variable))
         batches = torch.from_numpy(prompts).to(self.theta)[None].split(size, dim=1)
         parts = zip(

@@ -29,7 +29,7 @@ class Dropout:
         self._generators = {s: torch.Generator(device).manual_seed(s) for s in set(self.seeds)}
 
     def factors(self, rows: Tensor) -> Tensor | None:
-        """The next mask, scaled to a mean of 1; None if dropout is off."""
+        """Draw the next mask, scaled to a mean of 1. Return None if dropout is off."""
         if not self.seeds:
             return None
         kept = {
@@ -96,7 +96,7 @@ class Operations:
         return last(rows, change.shape[2]) + change
 
     def attend(self, block: str, mixed: Tensor, asked: int) -> Tensor:
-        """Causal attention at the last `asked` positions, given queries, keys and values."""
+        """Apply causal attention at the last `asked` positions, given queries, keys and values."""
         query, key, value = self.by_head(mixed).unbind()
         query = last(query, asked)
         if self.cache:
@@ -111,7 +111,7 @@ class Operations:
         return read.transpose(1, 2).reshape(*mixed.shape[:2], asked, -1)
 
     def by_head(self, mixed: Tensor) -> Tensor:
-        """A view as [query key value, sequence, head, position, feature]."""
+        """View as [query key value, sequence, head, position, feature]."""
         sequences = mixed.shape[0] * mixed.shape[1]
         return mixed.view(sequences, mixed.shape[2], 3, self.heads, -1).permute(2, 0, 3, 1, 4)
 
@@ -124,18 +124,18 @@ def affine(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 def last(rows: Tensor, count: int) -> Tensor:
-    """The last `count` positions."""
+    """Keep the last `count` positions."""
     return rows if count == rows.shape[2] else rows[:, :, -count:]
 
 
 def gelu_gate(rows: Tensor) -> Tensor:
-    """GELU(x) / x. On a CPU these three passes take under half the time of torch's one."""
+    """Compute GELU(x) / x. On a CPU these three passes take under half the time of torch's one."""
     inner = torch.addcmul(rows.new_tensor(GELU_LINEAR), rows, rows, value=GELU_CUBIC)
     return inner.mul_(rows).sigmoid_()
 
 
 def causal_shares(scores: Tensor, scale: float) -> Tensor:
-    """The causal softmax of `scale` times [..., asked, known] scores."""
+    """Compute the causal softmax of `scale` times [..., asked, known] scores."""
     known = scores.shape[-1]
     future = _future(scores, known)
     if known >= _SHORT_ROW or not _by_parts(scores):
@@ -147,11 +147,11 @@ def causal_shares(scores: Tensor, scale: float) -> Tensor:
 
 
 def _by_parts(rows: Tensor) -> bool:
-    """Whether a few in-place passes may stand in for one of torch's slower CPU kernels."""
+    """True if a few in-place passes may replace one of torch's slower CPU kernels."""
     return rows.is_cpu and not rows.requires_grad and rows.dtype != torch.bfloat16
 
 
 def _future(query: Tensor, known: int) -> Tensor:
-    """The additive mask for queries that are the last of `known` positions."""
+    """Build the additive mask for queries that are the last of `known` positions."""
     asked = query.shape[-2]
     return query.new_full((asked, known), -torch.inf).triu_(known - asked + 1)

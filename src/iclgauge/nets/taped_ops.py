@@ -19,7 +19,7 @@ unless the operation ends a residual branch."""
 
 
 class Taped(ops.Operations):
-    """One forward pass that remembers the way back. Run it without autograd.
+    """One forward pass that records its backward steps on a tape. Run it without autograd.
 
     Args:
         gradients: Shaped like `weights`. `pull_back` overwrites every entry.
@@ -129,7 +129,7 @@ class Taped(ops.Operations):
         return read
 
     def _heads_of(self, rows: Tensor) -> Tensor:
-        """A view as [sequence, head, position, feature]."""
+        """View as [sequence, head, position, feature]."""
         return rows.view(-1, rows.shape[2], self.heads, rows.shape[3] // self.heads).transpose(1, 2)
 
     def _store_linear(self, name: str, rows: Tensor, upstream: Tensor) -> None:
@@ -141,7 +141,7 @@ class Taped(ops.Operations):
 
 
 def _unwind(tape: list[Pullback], upstream: Tensor) -> Tensor:
-    """Popping frees each operation's saved values as soon as they are used."""
+    """Run the tape backwards, freeing each operation's saved values once they are used."""
     while tape:
         upstream = tape.pop()(upstream)
     return upstream

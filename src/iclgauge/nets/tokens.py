@@ -1,11 +1,11 @@
-"""Tokens that hold the values before them, and labels as values."""
+"""Lagged input tokens, and padding for predicted labels."""
 
 from torch import Tensor
 from torch.nn import functional
 
 
 def lagged(values: Tensor, lags: int, first: int = 0) -> Tensor:
-    """Tokens [..., position, variable * lags] for positions `first`.. of [..., position, variable].
+    """Build [..., position, variable * lags] tokens for the positions from `first` on.
 
     Each holds its own value and the `lags - 1` before it, oldest first, with zeros before the
     start. Attention alone is slow to learn which value followed which.
@@ -19,6 +19,6 @@ def lagged(values: Tensor, lags: int, first: int = 0) -> Tensor:
 
 
 def as_values(predicted: Tensor, dim: int) -> Tensor:
-    """Predictions with `dim` variables: a label y becomes (y, 0, ..., 0), as it is in a prompt."""
+    """Pad predictions to `dim` variables: a label y becomes (y, 0, ..., 0), as in a prompt."""
     missing = dim - predicted.shape[-1]
     return functional.pad(predicted, (0, missing)) if missing else predicted

@@ -34,7 +34,7 @@ _EPISODES_AT_ONCE = 4096
 def train_candidates(
     study: Study[E], pilot: Trained[E], adapt: E, names: Sequence[str]
 ) -> tuple[dict[str, Trial[E]], list[str]]:
-    """Train those of the named candidates that apply to this data and model; and any warnings."""
+    """Train the named candidates that apply to this data and model. Also return warnings."""
     planned: dict[str, tuple[str, Floats]] = {}
     warnings = []
     groups = study.train.group
@@ -63,7 +63,7 @@ def train_candidates(
 
 
 def shift_seen_by(pilot: Trained[E], source: E, target: E, seed: int) -> Shift:
-    """Both sides as the pilot's last layer sees them; at evenly spread steps if there are many."""
+    """Extract the pilot's features of both sides, at evenly spread steps if there are many."""
     horizon = source.horizon
     count = int(np.clip(_MOST_STEPS // len(source), 1, horizon))
     steps = (np.arange(count) * 2 + 1) * horizon // (2 * count)
@@ -77,7 +77,7 @@ def shift_seen_by(pilot: Trained[E], source: E, target: E, seed: int) -> Shift:
 
 
 def pooled_weights(source: int, adapt: int, mass: float) -> Floats:
-    """Weights of so many source episodes and then adapt ones, which get `mass` or their due.
+    """Weight the source episodes and then the adapt ones, which get at least `mass` in all.
 
     >>> pooled_weights(3, 1, 0.4).round(2).tolist(), pooled_weights(3, 1, 0.1).tolist()
     ([0.2, 0.2, 0.2, 0.4], [0.25, 0.25, 0.25, 0.25])

@@ -20,12 +20,12 @@ NO_TARGET = "there is no separate target to weight toward"
 
 @dataclass(frozen=True)
 class Trial(Generic[E]):
-    """A learner that the audit might certify."""
+    """A model trained with one candidate weighting."""
 
     description: str
     learner: EpisodeModel[E]
     study: Study[E] | None
-    """How it was trained; None for a learner that came trained."""
+    """How it was trained; None for a pretrained model."""
 
 
 @dataclass(frozen=True)
@@ -48,17 +48,17 @@ class Tried(Protocol[E]):
 
 
 def why_untried(obstacles: Mapping[str, bool]) -> str | None:
-    """The first obstacle that holds, as a sentence."""
+    """Return the first obstacle that holds, as a sentence."""
     held = (f"No weighting was tried: {why}." for why, holds in obstacles.items() if holds)
     return next(held, None)
 
 
 def choose(losses: Mapping[str, Floats], validation: Episodes) -> Choice:
-    """Leave uniform only for a candidate whose paired gain is surely positive.
+    """Keep uniform weights unless a candidate's paired gain is significantly positive.
 
     The intervals are widened for the number of candidates, so that a trained model that is no
-    better is chosen in about 2.5% of audits at most. They leave out the luck of training: a model
-    can be better without its weighting being so.
+    better is chosen in about 2.5% of audits at most. They ignore training noise, so a better
+    model need not mean a better weighting.
     """
     level = 1 - 0.05 / max(len(losses) - 1, 1)
     gains = {name: gain(losses[UNIFORM], each, validation, level) for name, each in losses.items()}

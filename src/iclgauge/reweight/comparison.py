@@ -17,7 +17,7 @@ from iclgauge.reweight.diagnostics import effective_size
 
 
 def tested_shift(pilot: EpisodeModel[E], splits: Splits[E], seed: int) -> ShiftTest | None:
-    """Compare units that the pilot never trained on. It takes features, and a separate target."""
+    """Test the source holdout against the target. Return None without features or a target."""
     target = splits.known_target
     if not (isinstance(pilot, Trained) and pilot.network.has_features and len(target)):
         return None
@@ -73,7 +73,7 @@ def compare_candidates(fitted: Tried[E], splits: Splits[E], validation: E) -> Re
 
 
 def weights_of(trial: Trial[E], train: E) -> tuple[Episodes, Floats]:
-    """The episodes that a trial was trained on, and their weights, which sum to 1."""
+    """Return the episodes that a trial was trained on, and their weights, which sum to 1."""
     if trial.study is None:
         return train, np.full(len(train), 1 / len(train))
     return trial.study.train, trial.study.weights

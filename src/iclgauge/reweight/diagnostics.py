@@ -1,4 +1,4 @@
-"""What to check before training on a set of weights."""
+"""The effective size of sample weights, and warnings about them."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _DOMINANT_MULTIPLE = 10  # of the uniform weight
 
 
 def effective_size(weights: Floats) -> float:
-    """How many equal weights give a mean with the same variance. The scale does not matter.
+    """Count the equal weights that give a mean of the same variance. Scale does not matter.
 
     >>> effective_size(np.array([5.0, 5.0, 0.0]))
     2.0
@@ -20,7 +20,7 @@ def effective_size(weights: Floats) -> float:
 
 
 def concentration_warnings(weights: Floats) -> list[str]:
-    """A warning if half of the weight lies on few samples, or one sample dominates."""
+    """Warn if half of the weight lies on few samples, or one sample dominates."""
     shares = np.sort(weights)[::-1] / weights.sum()
     heavy = int(np.searchsorted(np.cumsum(shares), 0.5)) + 1
     dominant = shares[0] > max(_DOMINANT_SHARE, _DOMINANT_MULTIPLE / len(shares))

@@ -63,7 +63,7 @@ class Eq5Problem:
         )
 
     def respond(self, form: Floats) -> tuple[Iterate, Floats, float]:
-        """The best weights against a mixture, the moments they leave, and the dual value."""
+        """Return the best weights against a mixture, the moment gap left, and the dual value."""
         pull = self.lambda1 * self.source.mean(self.prior)
         least, sizes = self.lambda1 + self.lambda2, self.source.sizes
         q, strength = tilt(pull + self.source.losses(form) / 2, sizes, least, self.effective_size)
@@ -86,7 +86,7 @@ class _Finished(Exception):
 
 
 def ascend(problem: Eq5Problem, tolerance: float, max_evaluations: int) -> tuple[Iterate, int]:
-    """The iterate with the smallest gap, and how many were tried."""
+    """Maximise the dual. Return the iterate with the smallest gap, and how many were tried."""
     mixture = problem.mixture
     size = len(problem.target_moments)
     unmoved, difference, _ = problem.respond(np.zeros((size, size)))

@@ -89,7 +89,7 @@ def eq5_from_target(
     tolerance: float = 0.01,
     max_evaluations: int = 3000,
 ) -> Weighting:
-    """The gap is |mean target loss - q-weighted source loss|, and v is `prior` (or uniform).
+    """Solve Eq. 5 for the gap |mean target loss - q-weighted source loss|, with `prior` as v.
 
     Episodes with the same label in `ties` get the same weight.
     """
@@ -111,7 +111,7 @@ def eq5_given(
     tolerance: float = 0.01,
     max_evaluations: int = 3000,
 ) -> Weighting:
-    """The gap is v-weighted minus q-weighted source loss, as the paper prints it.
+    """Solve Eq. 5 as printed, where the gap is v-weighted minus q-weighted source loss.
 
     That signed gap falls as weight moves to episodes with a high loss, so it needs a firm lambda1.
     `two_sided` takes its absolute value, which is the form to use with a `Share`.

@@ -22,7 +22,7 @@ class HeadMixture:
     signs: tuple[int, ...]
 
     def start(self, difference: Floats) -> Floats:
-        """Mostly the worst heads for these moments, with a little of every direction.
+        """Start from mostly the worst heads for these moments, with a little of every direction.
 
         A direction that starts at exactly zero has zero gradient for ever.
         """
@@ -36,7 +36,7 @@ class HeadMixture:
         return np.concatenate(factors)
 
     def form(self, point: Floats) -> Floats:
-        """S, for which the mixture's signed loss on a step is z'Sz."""
+        """Return S, for which the mixture's signed loss on a step is z'Sz."""
         F = self.width
         S = np.zeros((F + self.outputs, F + self.outputs))
         for sign, factor in zip(self.signs, self._factors(point), strict=True):
@@ -48,7 +48,7 @@ class HeadMixture:
         return S
 
     def gradient(self, point: Floats, difference: Floats) -> Floats:
-        """The gradient of <form(point), difference> in the point."""
+        """Return the gradient of <form(point), difference> in the point."""
         F = self.width
         A, E, c = difference[:F, :F], difference[:F, F:], np.trace(difference[F:, F:])
         factors = self._factors(point)

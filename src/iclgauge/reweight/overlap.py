@@ -18,7 +18,7 @@ def overlap_weights(
     variance: float,
     dim: int = 1,
 ) -> Floats:
-    """v for samples from Gaussian components, where sample i has mean train_means[components[i]].
+    """Return v for Gaussian components, where sample i has mean train_means[components[i]].
 
     A component's mass is its overlap with the target times its overlap with the test
     demonstrations, shared equally among its samples. This is a heuristic, and bounds nothing.

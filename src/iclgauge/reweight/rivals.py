@@ -65,7 +65,7 @@ class Recency:
 
 
 def tempered(scores: Floats, share: float) -> Floats:
-    """softmax(power * scores), at the largest power up to 1 that keeps this effective share."""
+    """Return softmax(power * scores) at the largest power <= 1 that keeps the effective share."""
     check_share(share)
 
     def surplus(power: float) -> float:

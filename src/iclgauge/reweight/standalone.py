@@ -22,7 +22,7 @@ _FLOOR_WITHOUT_OVERLAP = 0.05
 def weigh(
     shift: Shift, test: ShiftTest, method: Method, share: float, *, reach: float, force: bool
 ) -> Weights:
-    """The method's weights if the test found a shift or `force` is set; else uniform ones."""
+    """Fit the method's weights if the test found a shift or `force` is set; else keep uniform."""
     warnings = list(test.warnings)
     weighters: dict[str, Weighter] = {
         "eq5": Eq5(share, reach),

@@ -25,11 +25,11 @@ class TiedMoments:
         self._packed = packed_moments(lifted, members_of(codes)) if store else None
 
     def mean(self, values: Floats) -> Floats:
-        """[set]: the mean of a value per episode."""
+        """Average a value per episode within each set."""
         return np.bincount(self.codes, values) / self.sizes
 
     def losses(self, form: Floats) -> Floats:
-        """[set]: the mean of z' form z."""
+        """Average z' form z within each set."""
         if self._packed is not None:
             doubled = 2 * form - np.diag(np.diag(form))
             return np.asarray(self._packed @ doubled[np.triu_indices(self._size)])
@@ -42,7 +42,7 @@ class TiedMoments:
         return self.mean(totals / steps)
 
     def moments(self, q: Floats) -> Floats:
-        """The second moments when each episode of set k has weight q[k]."""
+        """Return the second moments when each episode of set k has weight q[k]."""
         if self._packed is not None:
             return unpacked((q * self.sizes) @ self._packed, self._size)
         return second_moments(self._lifted, q[self.codes])

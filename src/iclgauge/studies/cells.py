@@ -36,11 +36,11 @@ class Data:
     name: str
     digest: str
     state: TaskState | None = field(default=None, compare=False)
-    """For a user's own task or model, what the digest may not show."""
+    """For a user's own task or model: its files' hashes and a sample of its output."""
 
     @classmethod
     def of_file(cls, path: Path, files: Files) -> "Data":
-        """Also puts the bytes in `files`."""
+        """Hash the file, and put its bytes in `files`."""
         try:
             check_bytes(path.stat().st_size, str(path))
             content = path.read_bytes()
@@ -52,7 +52,7 @@ class Data:
 
     @classmethod
     def of_task(cls, name: str, settings: CellSettings) -> "Data":
-        """The digest is of a few episodes, so editing a task's code makes its cells new."""
+        """Hash a few of the task's episodes, so that editing its code changes its cells' keys."""
         state = own_code.state_of(name, settings) if own_code.modules_of(name) else None
         task = load_task(name.removeprefix(TASK_PREFIX), settings)
         digest = hashlib.sha256()
@@ -70,7 +70,7 @@ class Data:
         return self.name.startswith(TASK_PREFIX)
 
     def unpacked(self, files: Files, folder: Path) -> str | Path:
-        """What to give a reader: the task's name, or the file written out under `folder`."""
+        """Return a source to read: the task's name, or the file written out under `folder`."""
         if self.is_task:
             return self.name
         path = folder / self.digest[:8] / self.name
@@ -91,7 +91,7 @@ class Cell:
 
     @cached_property
     def key(self) -> str:
-        """Options left at their defaults are not hashed, so a new option renames no cell."""
+        """A hash without the options at their defaults, so that a new option changes no key."""
         return self.digest(without=PLACEMENT)
 
     @property
@@ -144,7 +144,7 @@ class Point:
 def task_cell(
     source: str, options: Mapping[str, Any], seed: int, known: dict[str, Data] | None = None
 ) -> Cell:
-    """Each seed draws its own data too, unless the options fix `split_seed`.
+    """Make a cell on a task. Each seed draws its own data, unless `split_seed` is given.
 
     `known` keeps the tasks that were already looked at, for the other cells of one grid.
     """
@@ -159,7 +159,7 @@ def task_cell(
 def file_cell(
     source: Sequence[Data], target: Sequence[Data], options: Mapping[str, Any], seed: int
 ) -> Cell:
-    """All seeds share one split, which keeps the holdout unread for a later audit."""
+    """Make a cell on files. Seeds share one split, so a later audit's holdout stays unread."""
     # The series reader refuses any target_samples but the audit's default.
     usual = {"target_samples": DataSettings().target_samples}
     settings = CellSettings.checked({**usual, **options, "seed": seed})

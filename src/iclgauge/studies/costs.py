@@ -24,7 +24,7 @@ PROCESS_BYTES = 4e8
 _STACKS_UP_TO = 1e6
 _LAYER_SECONDS = 2e-4  # of calls into torch, for a pass of any size
 _UPDATE_SECONDS = 4e-9  # per parameter and step
-_SCORED = 4000  # episodes in the scoring passes, all told
+_SCORED = 4000  # episodes in all the scoring passes
 _SHOT_COUNTS = 41
 _HESSIAN_PRODUCTS = 40  # per probe
 _LANCZOS_BYTES = 16  # per parameter
@@ -84,7 +84,7 @@ class Estimator:
         return Cost(seconds, memory, stacks)
 
     def _shape(self, cell: Cell, settings: CellSettings) -> tuple[int, int]:
-        """Tokens and outputs of an episode."""
+        """Count an episode's tokens and outputs."""
         name = cell.source[0].name
         if cell.source[0].is_task:
             task = load_task(name.removeprefix(TASK_PREFIX), settings)
@@ -103,7 +103,7 @@ class Estimator:
 
 @cache
 def _operations_per_second() -> float:
-    """Of one core of this machine, in a matrix product."""
+    """Time a matrix product on one core of this machine."""
     size, repeats = 384, 0
     matrix = torch.ones(size, size)
     matrix @ matrix

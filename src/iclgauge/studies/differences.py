@@ -46,7 +46,7 @@ def compare(grid: Grid, table: pl.DataFrame) -> list[Placed]:
 
 
 def leading(differences: Sequence[Placed], metrics: Sequence[str]) -> list[Difference]:
-    """Those in the given metrics but `train`, or else those in the first that was measured."""
+    """Select the differences in `metrics` other than `train`, or else in the first measured."""
     found = [each for _, each in differences]
     present = [name for name in _COMPARED if any(each.metric == name for each in found)]
     wanted = set(metrics) & set(present) - {"train"} or present[:1]
@@ -69,7 +69,7 @@ def as_table(differences: Sequence[Placed]) -> pl.DataFrame:
 
 
 def _pairs(rows: pl.DataFrame, axis: str, metric: str) -> Iterator[tuple[str, BySeed, str, BySeed]]:
-    """Every pair, or among many each with the first; then each with its own cell's Bayes."""
+    """Yield all pairs of values (of many, each with the first), and each value with Bayes."""
     by_seed: dict[tuple[Any, str], dict[int, float]] = {}
     for value, learner, seed, figure in rows.select(axis, "learner", "seed", "value").iter_rows():
         by_seed.setdefault((value, learner), {})[seed] = figure
@@ -88,7 +88,7 @@ def _pairs(rows: pl.DataFrame, axis: str, metric: str) -> Iterator[tuple[str, By
 def _difference(
     a: str, ours: BySeed, b: str, theirs: BySeed, seeds: int, pairs: int, where: Mapping[str, str]
 ) -> Difference:
-    """Bonferroni's correction shares the 5% among the pairs."""
+    """Compare by seed, with Bonferroni's correction for the number of `pairs`."""
     paired = np.array([ours[seed] - theirs[seed] for seed in ours if seed in theirs])
     interval, lower = over_seeds(paired, level=1 - 0.05 / pairs), None
     if np.ptp(paired) <= _ROUNDING * np.abs(paired).max():

@@ -38,10 +38,10 @@ class Estimate:
 
 
 def estimate(statistic: Callable[..., float], *traces: Trace, least_margin: float = 0) -> Estimate:
-    """A statistic of the traces' mean curves, with a jackknife interval over seeds.
+    """Compute a statistic of the traces' mean curves, with a jackknife interval over seeds.
 
     It uses the seeds that have every cell. For a linear statistic this is Student's interval.
-    `least_margin` is for a statistic that can stay put whichever seed is left out.
+    `least_margin` is for a statistic that may not change when any one seed is left out.
     """
     whole = [
         {seed for seed, row in zip(each.seeds, each.values, strict=True) if np.isfinite(row).all()}
@@ -106,7 +106,7 @@ class Claim:
 
 
 def slope(x: Sequence[float] | Floats, y: Floats) -> float:
-    """Of the least-squares line.
+    """Return the slope of the least-squares line.
 
     >>> slope([1, 2, 3], np.array([2.0, 4.0, 6.0]))
     2.0
@@ -120,7 +120,7 @@ def log_slope(x: Sequence[float] | Floats, y: Floats) -> float:
 
 
 def decay_exponent(sizes: Sequence[float], y: Floats) -> float:
-    """b in y = a N^b with a > 0, where y may dip below 0 and its noise falls as 1 / sqrt(N).
+    """Fit b in y = a N^b with a > 0, where y may dip below 0 and its noise falls as N^-1/2.
 
     >>> round(decay_exponent([1, 4, 16], np.array([1.0, 0.5, 0.25])), 2)
     -0.5
@@ -132,7 +132,7 @@ def decay_exponent(sizes: Sequence[float], y: Floats) -> float:
 
 
 def upturn(x: Sequence[float], y: Floats, at: float) -> float:
-    """The slope past `at`, less the slope before it if that is positive.
+    """Return the slope past `at`, less the slope before it if that is positive.
 
     A fall that levels off bends upward too, but is no upturn:
 
@@ -144,7 +144,7 @@ def upturn(x: Sequence[float], y: Floats, at: float) -> float:
 
 
 def _two_lines(x: Sequence[float], y: Floats, at: float) -> tuple[float, float, float]:
-    """The slopes of the best two lines that meet at `at`, and their squared error."""
+    """Fit two lines that meet at `at`. Return their slopes and their squared error."""
     places = np.asarray(x, dtype=np.float64)
     design = np.column_stack([np.ones(len(x)), places, np.maximum(places - at, 0)])
     coefficients = np.linalg.lstsq(design, y)[0]
@@ -153,7 +153,7 @@ def _two_lines(x: Sequence[float], y: Floats, at: float) -> tuple[float, float, 
 
 
 def knee(x: Sequence[float], y: Floats) -> float:
-    """Where two lines that meet fit best.
+    """Find the breakpoint of the best two-line fit.
 
     >>> knee([1, 2, 3, 4, 5], np.array([1.0, 1.0, 1.0, 2.0, 3.0]))
     3.0

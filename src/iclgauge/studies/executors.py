@@ -38,7 +38,7 @@ class Executor(Protocol):
         """Bytes that one cell may use."""
 
     def run(self, batches: Sequence[Batch], files: Files, peak: float) -> Generator[CellResult]:
-        """Every cell's result, as it finishes. `peak` is the bytes of the largest batch."""
+        """Yield each cell's result as it finishes. `peak` is the bytes of the largest batch."""
 
 
 @contextmanager
@@ -75,7 +75,7 @@ class Local:
     def _in_processes(
         self, batches: Sequence[Batch], files: Files, jobs: int, threads: int
     ) -> Generator[CellResult]:
-        """A pool for each process, since one process that dies breaks its whole pool."""
+        """Use a pool for each process, since one process that dies breaks its whole pool."""
         context = multiprocessing.get_context("spawn")
         waiting = list(reversed(batches))
         idle: list[ProcessPoolExecutor] = []

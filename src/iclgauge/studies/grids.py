@@ -23,7 +23,7 @@ from iclgauge.studies.work import scratch
 
 _MOST_CELLS = 100_000
 _TABLES = ("task_option", "model_option", "group_share")
-_OF_THE_TRANSFORMER = ("architecture", "preset", "width", "layers", "heads", "dropout", "max_norm")
+_TRANSFORMER_OPTIONS = ("architecture", "preset", "width", "layers", "heads", "dropout", "max_norm")
 # A python: model is identified under one seed, and before any training.
 _NOT_OF_OWN_CODE = frozenset({*TrainingSettings.model_fields, "split_seed", "samples"})
 _NOT_OPTIONS = {
@@ -74,7 +74,7 @@ class Grid:
 
 
 def read_grid(path: Path, first_seed: int, seeds: int | None) -> Grid:
-    """Raises `InputError` if any cell has a bad setting, so a typo costs no training."""
+    """Read the grid and check every cell's settings, so that a typo costs no training."""
     try:
         return _expanded(_parsed(path), path.parent, first_seed, seeds)
     except InputError as error:
@@ -158,7 +158,7 @@ def _comparable(value: Any) -> Hashable:
 
 
 def _flat(table: Mapping[str, Any]) -> dict[str, Any]:
-    """Options by the names of their columns.
+    """Flatten the options, naming each as its column.
 
     >>> _flat({"batch-size": 8, "task_option": {"dim": 2}})
     {'batch_size': 8, 'task_option.dim': 2}
@@ -188,11 +188,11 @@ class _Cells:
         self._read: dict[str, Data] = {}
 
     def cell(self, flat: Mapping[str, Any], seed: int) -> Cell:
-        """An option that the cell's model cannot read is left out, so such places share a cell."""
+        """Make a cell without the options that its model ignores, so equal points share one."""
         options = _nested(flat)
         self.has_model_options |= bool(options["model_option"])
         ours = options.get("model", TRANSFORMER) == TRANSFORMER
-        for name in ("model_option",) if ours else _OF_THE_TRANSFORMER:
+        for name in ("model_option",) if ours else _TRANSFORMER_OPTIONS:
             options.pop(name, None)
         cell = self._on_data(options, seed)
         settings = cell.settings
@@ -230,7 +230,7 @@ def _all_text(values: Any) -> bool:
 
 
 def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
-    """The options as the settings take them."""
+    """Convert flat options to the form that the settings take."""
     options = dict(flat)
     given = [as_list(options.pop(name, [])) for name in ("task_option", "model_option")]
     if not all(map(_all_text, given)):

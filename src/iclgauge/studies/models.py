@@ -1,4 +1,4 @@
-"""A cell's model, where that is not our transformer: what it is, and how a worker makes it."""
+"""Identifying and building a cell's model, when it is not our transformer."""
 
 from dataclasses import replace
 from hashlib import sha256
@@ -39,14 +39,14 @@ def identify(settings: CellSettings, source: Any, target: Any) -> Data:
 
 
 def problem_of(inputs: Inputs, settings: CellSettings, source: Any, target: Any) -> NumericProblem:
-    """It turns the cell's episodes into the queries that an audit would ask."""
+    """Build the problem that turns the cell's episodes into an audit's queries."""
     if inputs.task:
         return SyntheticProblem(inputs.task, inputs.splits, settings.for_audit())
     return load_problem(source, target, settings.for_audit())
 
 
-def made(planned: Data, cell: Prepared, problem: NumericProblem) -> nn.Module | OnEpisodes:
-    """The torch module to train, or else the fitted model."""
+def build_model(planned: Data, cell: Prepared, problem: NumericProblem) -> nn.Module | OnEpisodes:
+    """Return the torch module to train, or else the fitted model."""
     settings, data = cell.settings, _development(cell, problem)
     learner: Learner
     if planned.state:
@@ -73,7 +73,7 @@ def _named(settings: CellSettings) -> Learner:
 
 
 def _development(cell: Prepared, problem: NumericProblem) -> NumericDevelopment:
-    """What an audit would give a learner, with the cell's own data to tune on."""
+    """Build the data that an audit would give a learner, with the cell's own for tuning."""
     splits = without_holdouts(cell.inputs.splits)
     windows = replace(splits, validation=cell.tuning, adapt=splits.holdout)
     tuning = problem.examples(cell.tuning)

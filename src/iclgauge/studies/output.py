@@ -42,7 +42,7 @@ class Output:
 def claimed(
     out: Path, names: Iterable[str], inputs: Iterable[Path], *, overwrite: bool, dry_run: bool
 ) -> Iterator[Output]:
-    """`out` must be empty, or hold a store. A dry run only reads it.
+    """Lock `out`, which must be empty or hold a store. A dry run only reads it.
 
     `names` are those of the tables that will be written, which may not be among the `inputs`.
     """
@@ -68,7 +68,7 @@ def table_files(name: str, table: pl.DataFrame) -> dict[str, bytes]:
 
 
 def _listed(out: Path, *, overwrite: bool) -> dict[str, str]:
-    """Format 1 had no manifest, but each of its records names the files that came with it."""
+    """Find the files that we wrote. Format 1 has no manifest, but its records name them."""
     listed = listed_in(out, overwrite=overwrite)
     if (out / layout.MANIFEST).exists():
         return listed

@@ -1,4 +1,4 @@
-"""Whether a user's own task or model is the same one later, or in another process.
+"""Checks that a user's own task or model is unchanged, later or in another process.
 
 Python keeps a module as it first imported it, and code may read files. So each is known by the
 hashes of its code and of the files that it opens, and by a sample of its episodes or its starting
@@ -51,7 +51,7 @@ def is_model(owner: str) -> bool:
 
 
 def modules_of(owner: str) -> list[str]:
-    """The modules that the name refers to. A built-in task has none."""
+    """List the modules that the name refers to. A built-in task has none."""
     if is_model(owner):
         return [module_name(owner.partition(":")[2].rpartition(":")[0])]
     parts = owner.removeprefix(TASK_PREFIX).split("+")
@@ -66,14 +66,14 @@ def own_model(settings: CellSettings, dim: int) -> Custom:
 
 
 def code_of(owner: str) -> bytes:
-    """The files of the modules that the name refers to, once they are imported."""
+    """Read the source of the imported modules that the name refers to."""
     paths = (getattr(sys.modules.get(module), "__file__", None) for module in modules_of(owner))
     return b"".join(Path(path).read_bytes() for path in paths if path)
 
 
 @contextmanager
 def importing_from(folder: Path) -> Iterator[None]:
-    """Look in `folder` last, and then forget its modules, which another's could be taken for."""
+    """Import from `folder` too, then unload its modules: another folder may reuse their names."""
     folder, earlier = folder.resolve(), set(sys.modules)
     if folder == Path.cwd() or str(folder) in sys.path:
         yield
@@ -92,7 +92,7 @@ def importing_from(folder: Path) -> Iterator[None]:
 def state_of(
     owner: str, settings: CellSettings, dim: int = 0, *, reload: bool = False
 ) -> TaskState:
-    """What it is now. Its modules are imported again unless they are known to be current."""
+    """Fingerprint the owner. Its modules are imported again unless known to be current."""
     with _importing:
         sources = {path.resolve() for path in _sources(owner).values()}
         if reload or not sources or sources - set(_loaded.get(owner, ())) or _changed(owner):
@@ -121,7 +121,7 @@ def _weights(settings: CellSettings, dim: int) -> list[Any]:
 
 
 def files_of(owner: str) -> dict[str, str]:
-    """The hash of each file that the owner has read here, by its path from the owner's module."""
+    """Return the hash of each file that the owner has read, by path from the owner's module."""
     home = _home(owner)
     return {_relative(path, home): each for path, each in _loaded[owner].copy().items() if each}
 
@@ -147,7 +147,7 @@ def check_unchanged(owner: str) -> None:
 
 
 def is_current(owner: str, stored: TaskState, now: TaskState) -> bool:
-    """Whether a stored cell's task or model is the one that `now` describes."""
+    """True if a stored cell's task or model is the one that `now` describes."""
     home = _home(owner)
     return _draws_alike(stored, now) and all(
         (now.files.get(name) or _hash(home / name)) == each for name, each in stored.files.items()
@@ -155,7 +155,7 @@ def is_current(owner: str, stored: TaskState, now: TaskState) -> bool:
 
 
 def is_older(owner: str, now: TaskState, *, than: Path) -> bool:
-    """For a cell of version 0.1, whose key covers the task's modules but nothing that they read."""
+    """True if no file that the task reads is newer than `than`, a cell stored by version 0.1."""
     files = {(_home(owner) / name).resolve() for name in now.files}
     files -= {path.resolve() for name, path in _sources(owner).items() if name in modules_of(owner)}
     return all(path.stat().st_mtime <= than.stat().st_mtime for path in files)
@@ -163,8 +163,8 @@ def is_older(owner: str, now: TaskState, *, than: Path) -> bool:
 
 @contextmanager
 def watching(owner: str) -> Iterator[None]:
-    """Count the user's files that Python opens inside the block, only to read, as the owner's."""
-    _listen()
+    """Record as the owner's every file of the user's that is opened read-only in the block."""
+    _install_audit_hook()
     opened: dict[str, bool] = {}
     token = _opened.set(opened)
     try:
@@ -178,8 +178,8 @@ def watching(owner: str) -> Iterator[None]:
 
 
 @cache
-def _listen() -> None:
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+def _install_audit_hook() -> None:
+    def record_open(event: str, arguments: tuple[Any, ...]) -> None:
         if event != "open" or (opened := _opened.get()) is None:
             return
         path, _, flags = arguments
@@ -187,7 +187,7 @@ def _listen() -> None:
             name = os.fsdecode(path)
             opened[name] = opened.get(name, False) or bool(flags & (os.O_WRONLY | os.O_RDWR))
 
-    sys.addaudithook(hear)
+    sys.addaudithook(record_open)
 
 
 def _changed(owner: str) -> list[Path]:
@@ -217,7 +217,7 @@ def _drop(name: str, path: Path) -> None:
 
 
 def _sources(owner: str) -> dict[str, Path]:
-    """The files of the owner's modules, and of the user's modules that those import, by name."""
+    """Find the files of the owner's modules and of the user's modules that those import."""
     waiting = modules_of(owner)
     # A task's package is the user's even if it is installed. A model's may well be a library.
     named = set(waiting)
@@ -283,7 +283,7 @@ def _settled_hash(path: Path, *_stamp: int) -> str:
 
 
 def _summary(values: Any) -> list[float]:
-    """The size of the values, and a few random projections of their direction."""
+    """Summarise the values by their log norm and a few random projections of their direction."""
     flat, rng = np.nan_to_num(np.ravel(values).astype(np.float64)), np.random.default_rng(0)
     size = float(np.linalg.norm(flat)) or 1.0
     projected = (rng.standard_normal(len(flat)) @ flat / size for _ in range(_PROJECTIONS))

@@ -33,7 +33,7 @@ _MOST_ROWS = 6
 
 
 def check_plots(grid: Grid) -> None:
-    """Before any training."""
+    """Refuse a [[plot]] that cannot be drawn, before any training."""
     columns = list(dict.fromkeys(name for point in grid.points for name in point.labels))
     columns.remove("seed")
     asked_for = {"measure", "checkpoints", "by_shots"}
@@ -67,7 +67,7 @@ def check_plots(grid: Grid) -> None:
 
 
 def plots_of(grid: Grid, table: pl.DataFrame) -> list[Plot]:
-    """The grid's own plots, and one each for any bounds and shots that those leave out."""
+    """Return the grid's own plots, and one each for any bounds and shots that they leave out."""
     measured = levels(table, "metric", learner="model")
     usual = [name for name in _DEFAULT if name in measured]
     if "target" in usual and table.filter(pl.col("position") > 1, metric="rollout").is_empty():
@@ -88,7 +88,7 @@ def plots_of(grid: Grid, table: pl.DataFrame) -> list[Plot]:
 
 
 def charts(grid: Grid, table: pl.DataFrame) -> Iterator[Chart]:
-    """A column of panels for each metric, and a row for each setting of the remaining axes."""
+    """Draw a column of panels for each metric, and a row for each setting of the other axes."""
     for number, plot in enumerate(plots_of(grid, table), 1):
         others = _other_axes(grid, plot.x)
         by = plot.by or next(iter(others), None)

@@ -13,7 +13,7 @@ from iclgauge.studies.executors import Batch, Executor
 from iclgauge.studies.store import Store
 
 # Cells that differ only in these have models and batches of one shape.
-_OF_A_REPLICA = PLACEMENT | {"seed", "split_seed", "weights", "group_share"}
+_REPLICA_OPTIONS = PLACEMENT | {"seed", "split_seed", "weights", "group_share"}
 # Larger stacks gain little, and leave other workers idle.
 _MOST_REPLICAS = 8
 _BATCH_BYTES = 2**30
@@ -21,7 +21,7 @@ _BATCH_BYTES = 2**30
 
 @dataclass
 class Run:
-    """A grid on its way to being done. Build it with `plan`."""
+    """A grid's finished and pending cells. Build it with `plan`."""
 
     name: str
     points: Sequence[Point]
@@ -79,7 +79,7 @@ class Run:
         )
 
     def notes(self) -> list[str]:
-        """What the cells have noted, each note once, and what the seeds leave out."""
+        """Collect the cells' distinct notes, and warn if the seeds share their data."""
         notes = [note for key in self.cells for note in self.results[key].notes]
         settings = [cell.settings.model_dump() for cell in self.cells.values()]
         seeds, splits = ({each.get(name) for each in settings} for name in ("seed", "split_seed"))
@@ -88,7 +88,7 @@ class Run:
         return list(dict.fromkeys(notes))
 
     def _batches(self) -> Iterator[Batch]:
-        """They depend on the cells alone, so that every executor computes the same numbers."""
+        """Batch the cells without regard to the executor, so each computes the same numbers."""
         shapes: dict[str, list[Cell]] = {}
         for key, cell in self.cells.items():
             if key in self.costs:
@@ -117,7 +117,7 @@ def plan(name: str, points: Sequence[Point], files: Files, store: Store, memory:
 
 
 def _on_one_split(points: Sequence[Point], store: Store) -> Sequence[Point]:
-    """Use version 0.1's cells on series only if it finished them all, and none was made since."""
+    """Reuse version 0.1's cells on series only if all are finished and no newer one exists."""
     cells = {point.cell.key: point.cell for point in points if point.cell.on_series}
     earlier = {key: replace(cell, earlier_split=True) for key, cell in cells.items()}
     if not all(map(store.finished, earlier.values())) or any(map(store.finished, cells.values())):
@@ -141,6 +141,6 @@ def _schedule(run: Run, cell: Cell, estimate: Estimator, memory: float) -> None:
 
 
 def _shape(cell: Cell) -> str:
-    """A task's digest may depend on the split seed, so its name and options stand for it."""
+    """Return a key for cells that can stack. It names a task, whose digest varies by seed."""
     named = [each.name if each.is_task else each.digest for each in cell.source + cell.target]
-    return f"{named} {len(cell.source)} {cell.chosen(without=_OF_A_REPLICA)}"
+    return f"{named} {len(cell.source)} {cell.chosen(without=_REPLICA_OPTIONS)}"

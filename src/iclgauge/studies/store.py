@@ -25,12 +25,12 @@ class Store:
         return (self.folder / _MARK).is_file()
 
     def create(self) -> None:
-        """Mark the folder as a store, which a user's own folder named cells is not."""
+        """Mark the folder as a store, to tell it from a user's own folder named cells."""
         if not self.exists():
             write_atomically(self.folder / _MARK, json.dumps({"format_version": STORE_VERSION}))
 
     def finished(self, cell: Cell) -> CellResult | None:
-        """The cell's result, unless it is absent, failed, damaged or out of date."""
+        """Return the cell's result, unless it is absent, failed, damaged or out of date."""
         result = self.read(cell.key)
         if result is None or result.error is not None:
             return None
@@ -61,7 +61,7 @@ class Store:
             return None
         except OSError as error:
             raise InputError(
-                f"Cannot read {path}: {error.strerror}. Mend that, or choose another --out."
+                f"Cannot read {path}: {error.strerror}. Fix that, or choose another --out."
             ) from error
         except ValueError:
             content = None

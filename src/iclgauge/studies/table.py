@@ -28,7 +28,7 @@ MEASURED = {
 
 
 def tidy(points: Sequence[Point], results: Mapping[str, CellResult]) -> pl.DataFrame:
-    """A row for each measurement, and one for each cell that failed.
+    """Build a table with a row for each measurement, and one for each cell that failed.
 
     Where theorems gave some of the rows, a last column has the kind of each.
     """
@@ -65,18 +65,18 @@ class Trace:
     values: Floats
 
     def __sub__(self, other: "Trace") -> "Trace":
-        return self.holding(self.values - other.values)
+        return self.with_values(self.values - other.values)
 
     def present(self) -> "Trace":
-        """Without the places where no seed has a value."""
+        """Drop the places where no seed has a value."""
         kept = np.flatnonzero(np.isfinite(self.values).any(axis=0))
         return Trace([self.x[k] for k in kept], self.seeds, self.values[:, kept])
 
-    def holding(self, values: Floats) -> "Trace":
+    def with_values(self, values: Floats) -> "Trace":
         return Trace(self.x, self.seeds, values)
 
     def curve(self, label: str, **how: Any) -> Curve:
-        """Means over seeds, with 95% intervals."""
+        """Average over seeds, with 95% intervals."""
         columns = [column[np.isfinite(column)] for column in self.values.T]
         present = [(x, each) for x, each in zip(self.x, columns, strict=True) if len(each)]
         places = [x if type(x) in (int, float) else str(x) for x, _ in present]
@@ -84,7 +84,7 @@ class Trace:
 
 
 def over_seeds(values: Floats, level: float = 0.95) -> Interval:
-    """Student's interval. A few seeds say too little of skew to correct for it."""
+    """Return Student's interval. A few seeds say too little of skew to correct for it."""
     mean, n = float(values.mean()), len(values)
     if n == 1:
         return Interval(mean=mean, low=None, high=None)
@@ -93,7 +93,7 @@ def over_seeds(values: Floats, level: float = 0.95) -> Interval:
 
 
 def trace(table: pl.DataFrame, metric: str, along: str, **fixed: Any) -> Trace:
-    """`fixed` picks rows by column; by default, the finished model's mean over outputs."""
+    """Extract a metric. `fixed` filters by column; the default is the final model's mean."""
     wanted = {"learner": "model", "position": None, "step": None, **fixed, "metric": metric}
     wanted.pop(along, None)
     places = table.filter(
@@ -111,6 +111,6 @@ def trace(table: pl.DataFrame, metric: str, along: str, **fixed: Any) -> Trace:
 
 
 def levels(table: pl.DataFrame, column: str, **fixed: Any) -> list[Any]:
-    """The column's values, in the grid's order."""
+    """List the column's values, in the grid's order."""
     rows = table.filter(**fixed) if fixed else table
     return rows[column].drop_nulls().unique(maintain_order=True).to_list()

@@ -19,12 +19,12 @@ from iclgauge.studies.cells import Cell, Data, Files
 from iclgauge.studies.measures.mixes import measure_mixes
 from iclgauge.studies.measures.numeric import measure, measure_frozen
 from iclgauge.studies.measures.prepared import Prepared, prepare
-from iclgauge.studies.models import made, problem_of
+from iclgauge.studies.models import build_model, problem_of
 from iclgauge.training.hardware import find_device
 
 
 def run_batch(cells: Sequence[Cell], device: str, files: Files) -> list[CellResult]:
-    """The cells have one shape, and are trained as replicas."""
+    """Train cells of one shape as replicas, and return their results."""
     began, used = time.process_time(), "cpu"
     try:
         with scratch() as folder:
@@ -50,7 +50,7 @@ def run_batch(cells: Sequence[Cell], device: str, files: Files) -> list[CellResu
 
 
 def _as_run(own: Data | None) -> TaskState | None:
-    """With any further files that were read for this cell."""
+    """Return the task's or model's state, with any further files that this cell read."""
     if own is None or own.state is None:
         return None
     own_code.check_unchanged(own.name)
@@ -63,7 +63,7 @@ def _watching(own: Data | None) -> AbstractContextManager[None]:
 
 @contextmanager
 def scratch() -> Iterator[Path]:
-    """A folder to unpack files into, and silence: a sweep shows one bar for all its cells."""
+    """Yield a temporary folder and hide progress, since a sweep shows one bar for all cells."""
     with TemporaryDirectory(prefix="iclgauge-") as folder, progress.watched_by(None):
         try:
             yield Path(folder)
@@ -78,7 +78,7 @@ def scratch() -> Iterator[Path]:
 def _measure(
     cells: Sequence[Cell], device: str, files: Files, folder: Path
 ) -> list[dict[str, Any]]:
-    """The measurements and notes of each cell. Only our transformer's come several at a time."""
+    """Return each cell's measurements and notes. Only our transformer's cells are stacked."""
     source, target = cells[0].unpacked(files, folder)
     inputs: dict[int, Inputs] = {}
     prepared = []
@@ -108,7 +108,7 @@ def _measure_named(model: Data, cell: Prepared, source: Any, target: Any) -> dic
     if model.state:
         own_code.check_here(model.name, settings, model.state, inputs.splits.train.dim)
     with _watching(model):
-        given = made(model, cell, problem)
+        given = build_model(model, cell, problem)
         if isinstance(given, OnEpisodes):
             rows = measure_frozen(cell, given)
         else:

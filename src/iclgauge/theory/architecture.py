@@ -33,7 +33,7 @@ def _layers(x: Inputs) -> Floats:
 
 
 def _prefix_lengths(x: Inputs) -> Magnitude:
-    """The lengths n that Eq. 8-9 average over, as a column to pair with a row of layers."""
+    """Return the lengths n that Eq. 8-9 average over, as a column against a row of layers."""
     require_at_most(_MOST_TERMS, x.n_layers * x.horizon, "n_layers times horizon")
     return Magnitude.of(x.n_examples * x.horizon) + np.arange(1.0, x.horizon + 1)[:, None]
 
@@ -110,7 +110,7 @@ def loss_max_sound(x: Inputs) -> Magnitude:
 
 
 def _layer_gains(x: Inputs) -> Magnitude:
-    """How far each layer's rows can move when no input row moves by more than 1."""
+    """Bound how far each layer's rows move when no input row moves by more than 1."""
     return _kappa(x) * (1 + 2 * x.b_q * x.b_k * _radius(x, _layers(x) - 1) ** 2)
 
 

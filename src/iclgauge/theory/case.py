@@ -44,7 +44,7 @@ class RunFacts:
     """The values are one-hot, and the loss is cross-entropy."""
     gaussian_inputs: bool = False
     gaussian_outputs: bool = False
-    """Each is known to be, and so has no bound that a user could vouch for."""
+    """True if they are known to be Gaussian, so that no stated bound can hold."""
     lr: float
     alpha: float
     warm_start: bool
@@ -75,7 +75,7 @@ class RunFacts:
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
-    """Inputs for the formulas. Each `no_*` is why a hypothesis fails, or None where it holds."""
+    """The formulas' inputs. Each `no_*` is None if the hypothesis under it holds, or why not."""
 
     subject: str
     inputs: dict[str, Any]
@@ -264,7 +264,7 @@ def _data_bounds(inputs: Mapping[str, Any]) -> str:
 
 
 def _data_norms(settings: BoundsSettings, run: RunFacts) -> dict[str, float]:
-    """The stated bounds on tokens and targets, or else the largest seen."""
+    """Return the stated bounds on tokens and targets, or else the largest seen."""
     squares = np.nansum(np.square(run.values.astype(np.float64)), axis=-1)
     padded = np.pad(squares[:, :-1], ((0, 0), (run.lags - 1, 0)))
     tokens = np.lib.stride_tricks.sliding_window_view(padded, run.lags, axis=1).sum(axis=-1)

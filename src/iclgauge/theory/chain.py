@@ -130,7 +130,7 @@ def _measured(run: RunFacts) -> dict[str, Figure]:
 
 
 def _ceiling(case: Case, loss_range: Magnitude | None) -> Ceiling | None:
-    """What is known without any theorem: the loss's range, or that of a model that clips."""
+    """Return the trivial bound: the loss's range, or the worst loss of a trivial model."""
     options = [] if loss_range is None else [(loss_range, "the loss's whole range")]
     if vocabulary := case.inputs.get("vocabulary"):
         options.append((Magnitude.of(math.log(vocabulary)), "the loss of a uniform guess"))

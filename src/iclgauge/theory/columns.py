@@ -19,19 +19,19 @@ _REFUTED = (
 
 @dataclass(frozen=True)
 class Term:
-    """A number, the reason that there is none, or, as printed, a number that does not apply."""
+    """A value, or why there is none. A printed value that does not apply has both."""
 
     size: Magnitude | None = None
     formula: Formula | None = None
     objection: str | None = None
     status: Status | None = None
-    """The worst among its formula and those that feed it."""
+    """The worst status of its formula and of the formulas of its inputs."""
 
 
 def _evaluate(
     formula: Formula, inputs: Mapping[str, Any], *objections: str | None, **terms: Term
 ) -> Term:
-    """The formula's value, unless there is an objection or one of its terms has no value."""
+    """Evaluate the formula, unless there is an objection or one of its terms has no value."""
     absent = (term.objection for term in terms.values() if term.size is None)
     if objection := next(filter(None, (*objections, *absent)), None):
         return Term(None, formula, objection)
@@ -41,7 +41,7 @@ def _evaluate(
 
 
 def _least(*terms: Term) -> Term:
-    """Bounds that are fixed before the data is seen can be compared without splitting delta."""
+    """Take the least bound. They are fixed before the data is seen, so delta is not split."""
     sized = [(term.size, term) for term in terms if term.size is not None]
     return min(sized, key=lambda pair: pair[0])[1] if sized else terms[0]
 
@@ -55,7 +55,7 @@ def _uniform_weights(inputs: Mapping[str, Any], delta: float) -> dict[str, Any]:
 
 
 def printed(case: Case, settings: BoundsSettings, measured: Mapping[str, float]) -> dict[str, Term]:
-    """The paper's own chain. Where Eq. 7-12 have no inputs, it goes on from `measured`."""
+    """Evaluate the chain as printed, from `measured` where Eq. 7-12 have no inputs."""
     inputs = _uniform_weights(case.inputs, settings.delta)
     unfit = _not_squared(case) if case.has_norms else case.no_constants
     terms, used = {}, {}
@@ -118,7 +118,7 @@ def printed(case: Case, settings: BoundsSettings, measured: Mapping[str, float])
 
 
 def sound_constants(case: Case, settings: BoundsSettings) -> dict[str, Term]:
-    """Constants of the trained model, and `loss_range`: the M that the later bounds use."""
+    """Bound the trained model's constants, and `loss_range`: the M that later bounds use."""
 
     def constant(formula: Formula, given: float | None, objection: str | None) -> Term:
         return _given(given, _evaluate(formula, case.inputs, objection))
@@ -142,7 +142,7 @@ def sound_constants(case: Case, settings: BoundsSettings) -> dict[str, Term]:
 def sound_training(
     case: Case, settings: BoundsSettings, constants: Mapping[str, Term], **changed: int
 ) -> dict[str, Term]:
-    """From beta to the gap, with any of the case's inputs `changed`."""
+    """Evaluate the sound bounds from beta to the gap. `changed` overrides the case's inputs."""
     # Under a shift two events must hold together, one for each part of the gap.
     delta = settings.delta / (2 if settings.weight_distance else 1)
     inputs = _uniform_weights(case.inputs | changed, delta)

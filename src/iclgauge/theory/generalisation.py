@@ -28,21 +28,21 @@ _COVERABLE = (
 _BALL = "loss_max lipschitz n_params param_radius delta"
 
 
-def _surprise(x: Inputs, events: int = 1) -> float:
-    """ln(events / delta), which stays finite for the smallest delta."""
+def _ln_inverse_delta(x: Inputs, events: int = 1) -> float:
+    """Return ln(events / delta), which stays finite for the smallest delta."""
     return math.log(events) - math.log(x.delta)
 
 
 @formula("Theorem 2", "valid", "beta q_l2 n_samples delta", *_IID)
 def disc_iid_printed(x: Inputs) -> Magnitude:
     """2 beta |q| N sqrt(ln(2 / delta))."""
-    return 2 * x.beta * x.q_l2 * x.n_samples * math.sqrt(_surprise(x, 2))
+    return 2 * x.beta * x.q_l2 * x.n_samples * math.sqrt(_ln_inverse_delta(x, 2))
 
 
 @formula("Theorem 2", "valid", "beta n_samples delta", *_IID)
 def disc_iid_sound(x: Inputs) -> Magnitude:
     """beta sqrt(N ln(2 / delta) / 2), by Azuma-Hoeffding. For a frozen model it is simply 0."""
-    return x.beta * (Magnitude.of(x.n_samples) * _surprise(x, 2) / 2) ** 0.5
+    return x.beta * (Magnitude.of(x.n_samples) * _ln_inverse_delta(x, 2) / 2) ** 0.5
 
 
 @formula(
@@ -60,7 +60,7 @@ def disc_shift_printed(x: Inputs) -> Magnitude:
     factor, extra = (6, x.qv_l2) if x.variant == "lemma3" else (3, Magnitude.of(0))
     total = (
         factor * x.loss_max * math.sqrt(math.pi * math.log(x.n_samples)) * complexity
-        + x.loss_max * x.qv_l2 * math.sqrt(2 * _surprise(x))
+        + x.loss_max * x.qv_l2 * math.sqrt(2 * _ln_inverse_delta(x))
         + extra
     )
     return total.shifted(x.epsilon + x.sup_term)
@@ -71,7 +71,7 @@ def _uniform_deviation(x: Inputs, l1: Magnitude, l2: Magnitude) -> Magnitude:
         return l2
     fineness = 4 * x.param_radius * x.lipschitz * l1 / (x.loss_max * l2)
     ln_cover = Magnitude.of(np.logaddexp(0.0, fineness.ln)) * x.n_params
-    return x.loss_max * l2 * (1 + ((ln_cover + _surprise(x)) / 2) ** 0.5)
+    return x.loss_max * l2 * (1 + ((ln_cover + _ln_inverse_delta(x)) / 2) ** 0.5)
 
 
 @formula("Theorem 3", "valid", f"a_l1 a_l2 {_BALL}", *_COVERABLE)
@@ -98,7 +98,7 @@ def gap_printed(x: Inputs) -> Magnitude:
 
     beta is a mean over seeds, so it cannot control one run with high probability.
     """
-    concentration = 2 * x.q_l2 * x.loss_max * math.sqrt(2 * _surprise(x, 4))
+    concentration = 2 * x.q_l2 * x.loss_max * math.sqrt(2 * _ln_inverse_delta(x, 4))
     return (x.q_l1 * x.beta + concentration).shifted(x.disc)
 
 
@@ -112,7 +112,7 @@ def gap_printed(x: Inputs) -> Magnitude:
 def gap_seed_averaged_sound(x: Inputs) -> Magnitude:
     """McDiarmid's inequality, as sample i moves the gap by at most 2 beta + q_i M."""
     squares = 4 * x.beta**2 * x.n_samples + 4 * x.beta * x.loss_max + (x.loss_max * x.q_l2) ** 2
-    return (x.beta + (squares * _surprise(x) / 2) ** 0.5).shifted(x.disc)
+    return (x.beta + (squares * _ln_inverse_delta(x) / 2) ** 0.5).shifted(x.disc)
 
 
 @formula("Theorem 4", "valid", "disc beta q_l2 loss_max delta", *_INDEPENDENT)

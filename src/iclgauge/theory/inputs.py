@@ -49,7 +49,7 @@ def _whole(least: int, most: float = math.inf) -> Callable[[Any], int]:
 
 
 def _size(*, zero: bool, most: float = math.inf) -> Callable[[Any], Magnitude]:
-    """Sizes may also be another formula's result, or an integer past the range of floats."""
+    """Make a reader of sizes, which may also be a `Magnitude` or an integer beyond floats."""
     rule = "a finite number, 0 or more" if zero else "a finite number above 0"
     rule += f" and at most {most:g}" if most < math.inf else ""
     as_float = _real(rule, lambda number: number >= 0)
@@ -221,6 +221,6 @@ INPUTS = {name: entry for name, entry in vars(Inputs).items() if isinstance(entr
 
 
 def require_at_most(limit: int, terms: int, what: str) -> None:
-    """Refuse a sum that would exhaust memory or patience."""
+    """Refuse a sum of too many terms."""
     if terms > limit:
         raise InputError(f"{what} can be at most {limit:,} here, as the terms are summed singly.")

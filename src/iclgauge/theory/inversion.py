@@ -19,7 +19,7 @@ _MOST_STEPS = 10**100
 def invert_gap(
     case: Case, settings: BoundsSettings, constants: Mapping[str, Term], goal: float
 ) -> dict[str, Inversion]:
-    """The fewest samples, most steps and largest batch, each with the other two unchanged."""
+    """Find the fewest samples, most steps and largest batch, each with the other two unchanged."""
 
     def meets(name: str) -> Callable[[int], bool]:
         def holds(count: int) -> bool:
@@ -68,7 +68,7 @@ def invert_gap(
 
 
 def _edge(holds: Callable[[int], bool], inside: int, outside: int) -> int:
-    """The last count at which `holds`, going from `inside` to `outside`; huge ones to 6 digits."""
+    """Bisect for the last count from `inside` at which `holds`. Huge ones get 6 digits."""
     while abs(inside - outside) > 1:
         low, high = sorted((inside, outside))
         if low >= _EXACT_BELOW and (high - low) * 10**6 < low:

@@ -80,7 +80,7 @@ class Magnitude:
         return self.sum() / int(np.size(self.ln))
 
     def shifted(self, offset: float) -> "Magnitude":
-        """This number plus one of either sign."""
+        """Add a number of either sign."""
         if offset >= 0:
             return self + offset
         smaller, larger = sorted([float(_ln(self)), math.log(-offset)])
@@ -106,7 +106,7 @@ def _ln(number: Operand) -> Any:
 
 
 def format_log10(log10: float, *, round_up: bool = False) -> str:
-    """A number for people, from its logarithm. Rounded up, a bound stays a bound.
+    """Format a number from its logarithm. Round a bound up, so that it stays a bound.
 
     >>> [format_log10(x) for x in (-math.inf, -4.1, -1, 21.61, 4.507e112)]
     ['0', '7.94e-5', '0.1', '10^21.6', '10^(4.5e112)']

@@ -40,7 +40,7 @@ def psi_printed(x: Inputs) -> Magnitude:
 
 
 def risks_by_step(step_risks: Floats, lag_gains: Floats) -> list[Magnitude]:
-    """e_j^2 for each step, where e_j = sqrt(L_j) + sum_k a_k e_(j-k), and missing a_k are 0."""
+    """Return each step's e_j^2, where e_j = sqrt(L_j) + sum_k a_k e_(j-k). Missing a_k are 0."""
     errors, gains = (Magnitude.of(step_risks) ** 0.5).ln, Magnitude.of(lag_gains).ln
     for j in range(1, len(errors)):
         lags = min(j, len(gains))

@@ -69,7 +69,7 @@ def beta_appendix_printed(x: Inputs) -> Magnitude:
 
 
 def _drifts(x: Inputs, ln_growth: Callable[[Any], Floats]) -> Iterator[tuple[Floats, Magnitude]]:
-    """Blocks of t0 = Q-1, ..., 0, each with 2 G^2 sum_(t > t0) eta_t prod_(k > t) growth_k.
+    """Yield blocks of t0 = Q-1, ..., 0, with 2 G^2 sum_(t > t0) eta_t prod_(k > t) growth_k.
 
     `ln_growth` maps ln(gamma eta_k) to ln(growth_k). The sums only rise from block to block.
     """
@@ -98,7 +98,7 @@ def beta_recursion_printed(x: Inputs) -> Magnitude:
 
 
 def _drawn_and_missed(x: Inputs, steps: Floats | int) -> tuple[Magnitude, Magnitude]:
-    """The chances that a given sample is, and is not, in one of the first `steps` batches."""
+    """Return the chances that a given sample is, and is not, in the first `steps` batches."""
     share = Magnitude.of(x.batch_size) / x.n_samples
     if share < 1e-17:
         rate = share

@@ -33,7 +33,7 @@ def trust_region_max(
     constant: float,
     radius: float,
 ) -> float:
-    """The maximum, from the eigenvalues of A and the row norms of U'E.
+    """Compute the maximum, from the eigenvalues of A and the row norms of U'E.
 
     >>> round(trust_region_max([2, -1], [0, 1], constant=0, radius=1), 6)
     2.333333
@@ -60,7 +60,7 @@ def maximise_quadratic(A: Floats, E: Floats, constant: float, radius: float) -> 
 
 
 def _solve(spectrum: Floats, b: Floats, radius: float) -> tuple[float, Floats, float]:
-    """The dual value, each 1 / (mu - lambda_k), and the length left for the top eigenvector."""
+    """Return the dual value, each 1 / (mu - lambda_k), and the top eigenvector's extra length."""
     if not 0 <= radius < np.inf:
         raise InputError(f"radius is {radius}. Give a finite radius of 0 or more.")
     gains = np.zeros_like(b)
@@ -80,7 +80,7 @@ def _solve(spectrum: Floats, b: Floats, radius: float) -> tuple[float, Floats, f
 
 
 def _secular_root(gaps: Floats, pulls: Floats) -> float:
-    """The least t >= 0 with |pulls / (gaps + t)| <= 1.
+    """Find the least t >= 0 with |pulls / (gaps + t)| <= 1.
 
     The reciprocal of that norm is concave in t, so Newton's steps rise to the root from the left.
     """

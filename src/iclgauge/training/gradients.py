@@ -42,7 +42,7 @@ class Gradients(Generic[E]):
         self.suits_workers = small and hardware.device == "cpu"
 
         self.by_hand: Callable[..., tuple[Tensor, Tensor]] | None = None
-        squared = not getattr(pool, "tokens", False)  # the only loss that is worked by hand
+        squared = not getattr(pool, "tokens", False)  # the only loss with a written-out gradient
         if isinstance(network, GPT2) and squared and hardware.device == "cpu" and not hardware.bf16:
             self.by_hand = network.losses_and_gradient
         # A graph replays fixed kernels, which rules out dropout's freshly seeded generators.
@@ -50,12 +50,12 @@ class Gradients(Generic[E]):
         self._replayed = Replayed(self._by_autograd) if captures else None
 
     def load(self, pool: E) -> None:
-        """Work on other episodes from now on."""
+        """Replace the pool of episodes."""
         self.pool, self.encoded = pool, self.network.encode(pool, self.like)
         self._replayed = None  # its graphs read the earlier episodes' memory
 
     def __call__(self, theta: Tensor, batches: Batches) -> tuple[Tensor, Tensor]:
-        """[replica, slot] losses and each replica's gradient, valid until the next call."""
+        """Return [replica, slot] losses and each replica's gradient, valid until the next call."""
         samples, coefficients, seeds = batches
         if self.by_hand:
             return self.by_hand(theta, self.encoded[samples], self.pool, coefficients, seeds)
@@ -64,7 +64,7 @@ class Gradients(Generic[E]):
         return self._by_autograd(theta, samples, coefficients, seeds)
 
     def sample_losses(self, theta: Tensor, samples: Tensor, how: Pass) -> Tensor:
-        """[replica, slot] losses of the pool's episodes at `samples`."""
+        """Return [replica, slot] losses of the pool's episodes at `samples`."""
         with self.hardware.precision():
             losses = self.network.training_losses(theta, self.encoded[samples], self.pool, how)
         return losses.to(theta.dtype).mean(dim=-1)

@@ -37,7 +37,7 @@ _RUNAWAY = 1e12
 
 @dataclass(frozen=True)
 class Lane:
-    """A row of the stacked state."""
+    """One replica's row in the trainer's stacked state."""
 
     replica: Replica
     sampler: Sampler
@@ -80,7 +80,7 @@ class Trainer(Generic[E]):
         self.gradients = Gradients(network, pool, recipe.batch_size, hardware)
 
     def train(self, replicas: Sequence[Replica], label: str = "Training") -> list[Tensor]:
-        """The final [parameter] values of each replica."""
+        """Train the replicas, and return the final [parameter] values of each."""
         final: Notes = {}
 
         def keep(_step: int, position: int, theta: Tensor) -> None:
@@ -97,7 +97,7 @@ class Trainer(Generic[E]):
         label: str,
         notes: Notes | None = None,
     ) -> None:
-        """Train, showing every replica to `observe` after the steps `at` (0 is the start).
+        """Train, and call `observe` for every replica after the steps `at` (0 is the start).
 
         The values that `observe` gets are overwritten by the next step. An original is shown
         before its twins. If `observe` keeps all that it learns in `notes`, the training can be
@@ -106,7 +106,7 @@ class Trainer(Generic[E]):
         if self.stream and any(each.swaps or each.weights is not None for each in replicas):
             raise InputError(NO_SAMPLES)
         groups, steps = list(self._groups(replicas)), self.recipe.steps
-        describe = None if notes is None else lambda: [label, at, *self.described(replicas)]
+        describe = None if notes is None else lambda: [label, at, *self.describe_training(replicas)]
         checkpoint, kept = Checkpoint(describe), {} if notes is None else notes
         saved = checkpoint.load()
         now = Position.restored(saved, kept, self.hardware.device) if saved else Position()
@@ -133,8 +133,8 @@ class Trainer(Generic[E]):
                 now.group, now.step, now.state = now.group + 1, 0, ()
         checkpoint.offer(lambda: now.arrays(kept), final=True)
 
-    def described(self, replicas: Sequence[Replica]) -> Iterator[object]:
-        """What sets this training apart from the others of one run."""
+    def describe_training(self, replicas: Sequence[Replica]) -> Iterator[object]:
+        """Yield what distinguishes this training from the run's others, for its checkpoint key."""
         start = None if self.start is None else as_array(self.start)
         yield from (self.network.identity, self.recipe, self.samples, self.pool.unit, start)
         for replica in replicas:
@@ -182,7 +182,7 @@ class Trainer(Generic[E]):
         return team.in_passes(advance, len(lanes), self.gradients.replicas_per_pass)
 
     def _run(self, lanes: Sequence[Lane], team: Workers, now: Position) -> Iterator[int]:
-        """Move `now` on. After each step, yields how many of the state's rows have started."""
+        """Advance `now`, and after each step yield how many of the state's rows have started."""
         active = sum(lane.original is None or lane.start <= now.step for lane in lanes)
         if not now.state:
             now.state = self.initial_state([lane.replica.seed for lane in lanes])
@@ -200,7 +200,7 @@ class Trainer(Generic[E]):
             yield active
 
     def _groups(self, replicas: Sequence[Replica]) -> Iterator[list[Lane]]:
-        """Lanes that fit the memory budget together: originals, then twins as they start."""
+        """Group the lanes to fit the memory budget: originals, then twins by starting step."""
         families: dict[tuple[int, int, bool], list[int]] = {}
         for position, replica in enumerate(replicas):
             key = replica.seed, id(replica.weights), replica.draw_by_weight
@@ -226,7 +226,7 @@ class Trainer(Generic[E]):
     def _branches(
         self, replicas: Sequence[Replica], positions: list[int], room: int
     ) -> Iterator[tuple[Lane, list[tuple[int, int]]]]:
-        """One family's original, with as many (start, position) twins as fit beside it."""
+        """Yield a family's original, with as many (start, position) twins as fit in memory."""
         first = replicas[positions[0]]
         sampler = Sampler(first, self.samples, self.recipe)
         listed = next((p for p in positions if not replicas[p].swaps), None)
@@ -234,7 +234,9 @@ class Trainer(Generic[E]):
         never = self.recipe.steps + 1
 
         def start(replica: Replica) -> int:
-            changed = [i for i, other in replica.swaps.items() if not self._same(i, other)]
+            changed = [
+                i for i, other in replica.swaps.items() if not self._is_same_episode(i, other)
+            ]
             return min((draws.get(sample, never) for sample in changed), default=never)
 
         branches = sorted((start(replicas[p]), p) for p in positions if p != listed)
@@ -242,8 +244,8 @@ class Trainer(Generic[E]):
             original = Lane(Replica(seed=first.seed), sampler, position=None if k else listed)
             yield original, branches[k : k + room - 1]
 
-    def _same(self, sample: int, other: int | None) -> bool:
-        """Such a twin never branches. If it did, rounding alone could part it from its original."""
+    def _is_same_episode(self, sample: int, other: int | None) -> bool:
+        """True if a swap changes nothing. Such a twin must not branch, or rounding would show."""
         encoded = self.gradients.encoded
         return other is not None and torch.equal(encoded[sample], encoded[other])
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from iclgauge.arrays import Floats
-from iclgauge.settings.training import check_batch
 
 _WARM_UP_SHARE = 0.1
 
@@ -27,11 +26,8 @@ class Recipe:
     fresh: bool = False
     """Every step has episodes of its own, so there are no samples to weight or replace."""
 
-    def check_samples(self, samples: int) -> None:
-        check_batch(self.batch_size, samples)
-
     def step_size(self, step: int) -> float:
-        """At step 1, 2, ...; AdamW warms up linearly and then follows a half cosine."""
+        """Return the step size at step 1, 2, ... AdamW has a linear warm-up and cosine decay."""
         if self.optimizer == "sgd":
             return float(self.lr * step**-self.alpha)
         if self.optimizer == "adam":

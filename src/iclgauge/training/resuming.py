@@ -1,4 +1,4 @@
-"""A training's position, and what has been observed of it, as a checkpoint."""
+"""Checkpoints of a training's position and of its observer's notes."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -17,7 +17,7 @@ Notes = dict[str, NDArray[Any] | Tensor]
 
 @dataclass
 class Position:
-    """`state` is that of group `group` of the lanes after step `step`; empty if not begun."""
+    """The group of lanes in training, its last step, and its state (empty before it starts)."""
 
     group: int = 0
     step: int = 0
@@ -32,7 +32,7 @@ class Position:
 
     @classmethod
     def restored(cls, saved: Arrays, notes: Notes, device: str) -> Self:
-        """Also fills `notes`, in place."""
+        """Restore a position from a checkpoint, and fill `notes` in place."""
         for key, values in saved.items():
             if key.startswith("note "):
                 name = key.removeprefix("note ")

@@ -20,7 +20,7 @@ from iclgauge.training.optimisers import State
 from iclgauge.training.recipe import Recipe, Replica
 from iclgauge.training.resuming import Notes, Position
 from iclgauge.training.sampling import Sampler
-from iclgauge.training.second_order import along, slopes_along
+from iclgauge.training.second_order import slopes_along, slopes_and_curvature
 
 
 def sample_effects(
@@ -29,7 +29,7 @@ def sample_effects(
     final_gradient: Callable[[Tensor], Tensor],
     replacements: Ints | None = None,
 ) -> Floats:
-    """How a function of the trained parameters changes, to first order, without each sample.
+    """Estimate each sample's first-order effect on a function of the trained parameters.
 
     Args:
         final_gradient: The function's gradient at given [parameter] values.
@@ -50,7 +50,7 @@ def sample_effects(
     capacity = trainer.hardware.memory // sum(part.nbytes for part in start)
     # Here the position's state is the adjoint, and its step the next one to go back through.
     notes: Notes = {"effects": effects}
-    checkpoint = Checkpoint(lambda: ["screen", replacements, *trainer.described([replica])])
+    checkpoint = Checkpoint(lambda: ["screen", replacements, *trainer.describe_training([replica])])
     saved, device = checkpoint.load(), trainer.hardware.device
     now = Position.restored(saved, notes, device) if saved else Position(step=steps)
     adjoint = now.state
@@ -74,7 +74,7 @@ def sample_effects(
             )
             # A sample acts through its gradient, and so through its loss's slope along the
             # adjoint of the batch gradient.
-            slopes, curvature = along(gradients, theta, batch, by_gradient)
+            slopes, curvature = slopes_and_curvature(gradients, theta, batch, by_gradient)
             adjoint = (by_theta + curvature, *by_moments)
 
             drawn, change = batch.samples[0].cpu().numpy(), -slopes
@@ -103,7 +103,7 @@ def _through_update(
 def _backwards(
     state: State, first: int, last: int, fan_out: int, advance: Callable[[State, int], None]
 ) -> Iterator[tuple[int, State]]:
-    """The state before each step from `last` down to `first`, given the state before `first`.
+    """Yield the state before each step from `last` down to `first`. `state` precedes `first`.
 
     Keeps at most `fan_out` checkpoints on each level of recursion, and recomputes the rest.
     """
@@ -123,7 +123,7 @@ def _backwards(
 
 
 def _fan_out(steps: int, capacity: int) -> int:
-    """Checkpoints per level for the fewest levels that hold `capacity` states or fewer."""
+    """Choose the checkpoints per level that need the fewest levels within `capacity` states."""
     for levels in range(1, steps.bit_length()):
         fan_out = math.ceil(math.pow(steps, 1 / levels))
         if levels * fan_out <= capacity:

@@ -7,35 +7,36 @@ import numpy as np
 
 from iclgauge.arrays import Floats, Ints
 from iclgauge.errors import InputError
+from iclgauge.settings.training import check_batch
 from iclgauge.training.recipe import Recipe, Replica
 
 
 class Sampler:
-    """The batches of one untwinned run. A step's batch depends on the seed and step alone."""
+    """The batches of one run, before swaps. Each depends only on the seed and the step."""
 
     def __init__(self, replica: Replica, samples: int, recipe: Recipe) -> None:
         self.seed, self.recipe = replica.seed, recipe
         weights = np.ones(samples) if replica.weights is None else _checked(replica.weights)
         self.samples = len(weights)
-        recipe.check_samples(self.samples)
+        check_batch(recipe.batch_size, self.samples)
         # N q_i, which makes a uniformly drawn batch unbiased for the weighted risk.
         self._factors = weights / weights.mean()
         skewed = replica.draw_by_weight and np.ptp(weights) > 0
         self._cumulative = np.cumsum(weights / weights.sum()) if skewed else None
 
     def batch(self, step: int) -> tuple[Ints, Floats]:
-        """Sample indices, and each one's coefficient in the step's loss."""
+        """Return sample indices, and each one's coefficient in the step's loss."""
         size = self.recipe.batch_size
         if self._cumulative is None:
             index = _uniform_batch(self.seed, step, self.samples, size)
             return index, self._factors[index] / size
-        # One point in each of `size` equal strata: unbiased, and steadier than free draws.
+        # One point in each of `size` equal strata: unbiased, and less noisy than independent draws.
         points = (np.arange(size) + np.random.default_rng([self.seed, step]).random(size)) / size
         index = np.searchsorted(self._cumulative, points * self._cumulative[-1], side="right")
         return index, np.full(size, 1 / size)
 
     def first_draws(self, samples: Iterable[int]) -> dict[int, int]:
-        """The step at which each sample is first drawn; those never drawn are absent."""
+        """Find the step at which each sample is first drawn. Those never drawn are absent."""
         waiting = set(samples)
         first: dict[int, int] = {}
         for step in range(1, self.recipe.steps + 1):
@@ -48,12 +49,12 @@ class Sampler:
 
 
 def whole_batch(size: int) -> tuple[Ints, Floats]:
-    """Every episode of a fresh batch, counting alike."""
+    """Weight every episode of a fresh batch equally."""
     return np.arange(size), np.full(size, 1 / size)
 
 
 def with_swaps(index: Ints, coefficients: Floats, replica: Replica) -> tuple[Ints, Floats]:
-    """A twin's version of the original run's batch."""
+    """Apply a twin's swaps to its original's batch."""
     drawn = index
     for sample, replacement in replica.swaps.items():
         hit = drawn == sample
@@ -64,8 +65,8 @@ def with_swaps(index: Ints, coefficients: Floats, replica: Replica) -> tuple[Int
     return index, coefficients
 
 
-def apart_from_batches(seed: int) -> np.random.Generator:
-    """A stream for picking twins. One that a step also used would pick the samples it draws."""
+def independent_generator(seed: int) -> np.random.Generator:
+    """Make a generator that is independent of the batches, so twins are not picked by them."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[1]))
 
 

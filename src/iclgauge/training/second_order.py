@@ -7,10 +7,10 @@ from iclgauge.nets.network import E, Pass
 from iclgauge.training.gradients import Batches, Gradients
 
 
-def along(
+def slopes_and_curvature(
     gradients: Gradients[E], theta: Tensor, batch: Batches, direction: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """For one replica: the slope of each slot's loss, and the Hessian-vector product."""
+    """Return one replica's directional derivatives of the losses, and Hessian-vector product."""
     if not gradients.by_hand:
         return _by_autograd(gradients, theta, batch, direction)
     # The model is smooth, and two written-out gradients are quicker than autograd's one product.
@@ -25,7 +25,7 @@ def along(
 def slopes_along(
     gradients: Gradients[E], theta: Tensor, batch: Batches, direction: Tensor
 ) -> Tensor:
-    """The slopes alone, which is cheaper."""
+    """Return only the losses' directional derivatives, which is cheaper."""
     if not gradients.by_hand:
         return _by_autograd(gradients, theta, batch, direction)[0]
     pair, both, per_unit = _straddle(theta, batch, direction)
@@ -34,7 +34,7 @@ def slopes_along(
 
 
 def _straddle(theta: Tensor, batch: Batches, direction: Tensor) -> tuple[Tensor, Batches, float]:
-    """Replicas on either side of `theta`, their batches, and 1 over the multiple between them."""
+    """Return the two replicas of a central difference, their batches, and 1 / its step."""
     # The usual balance of rounding and truncation for a central difference.
     reach = torch.finfo(theta.dtype).eps ** (1 / 3)
     length = float(torch.linalg.vector_norm(direction))

@@ -66,13 +66,13 @@ class Study(Generic[E]):
         return replace(self, recipe=replace(self.recipe, steps=steps))
 
     def within(self, steps: int) -> Self:
-        """At most `steps` steps, on fewer samples, so that each is drawn about as often."""
+        """Shorten to at most `steps` steps on fewer samples, so each is drawn about as often."""
         if steps >= self.recipe.steps:
             return self
         count = max(len(self.train) * steps // self.recipe.steps, 4 * self.recipe.batch_size)
         order = np.random.default_rng(0).permutation(len(self.train))
         if np.ptp(self.weights) > 0 and count < len(order):
-            # Evenly down the weights: a free draw could miss the few samples that carry them.
+            # Sample evenly by weight rank: a random draw could miss the few heavy samples.
             order = order[np.argsort(-self.weights[order], kind="stable")]
             order = order[np.arange(count) * len(order) // count]
         kept = np.sort(order[:count])

@@ -22,7 +22,7 @@ class Workers:
     executor: ThreadPoolExecutor | None = None
 
     def in_passes(self, work: Callable[[slice], Tensor], rows: int, most: int) -> Tensor:
-        """The joined results of `work` on even slices of at most `most` rows."""
+        """Run `work` on even slices of at most `most` rows, and join the results."""
         passes = min(rows, self.count * -(-rows // (most * self.count)))
         slices = [slice(k * rows // passes, (k + 1) * rows // passes) for k in range(passes)]
         each = self.executor.map if self.executor and passes > 1 else map

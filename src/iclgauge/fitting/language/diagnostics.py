@@ -34,7 +34,7 @@ def diagnose(
     text: TextFindings,
     asked: AuditSettings,
 ) -> Findings:
-    """`whole` has the holdouts, which `setup` lacks."""
+    """Run the paper's diagnostics. `whole` has the holdouts, which `setup` lacks."""
     plan, settings = setup.plan, planned(asked)[1]
     predictor, study, validation = fitted.predictor, fitted.study, fitted.validation
     retrained = retrain(
@@ -50,22 +50,18 @@ def diagnose(
         setup.splits,
         adapt=setup.splits.adapt.take(slice(plan.rows)),
         validation=validation,
-        source_holdout=whole.source_holdout.take(some).behind(setup.standing),
+        source_holdout=whole.source_holdout.take(some).behind(setup.demonstrations),
         holdout=whole.holdout.take(some),
     )
-    parts, frozen = (
-        (splits.train.take(some), splits.source_holdout, splits.holdout),
-        predictor.frozen(validation),
-    )
+    parts = splits.train.take(some), splits.source_holdout, splits.holdout
+    frozen = predictor.frozen(validation)
     with progress.task("Comparing weightings", 1):
-        losses = [frozen.marks(part).losses for part in parts]
+        losses = [frozen.results(part).losses for part in parts]
         feedback = gain(frozen.rollout_losses(splits.holdout), losses[-1], splits.holdout)
         reweighting = compare_candidates(fitted, splits, validation)
     train, source, target = map(risk, losses, parts)
-    shift, test = (
-        difference_interval(target, source),
-        tested_shift(fitted.pilot, splits, settings.seed),
-    )
+    shift = difference_interval(target, source)
+    test = tested_shift(fitted.pilot, splits, settings.seed)
 
     absent = dict(retrained.not_measured)
     if test is None:

@@ -26,7 +26,7 @@ _HOMES = {"lora": "adapter", "full": "model"}
 def describe(
     tuning: Tuning, chat: Chat | None, data: TextData, settings: TextSettings
 ) -> FrozenPrompt:
-    """The model as it came, and how rows are written for it."""
+    """Record the model before tuning, and how rows are formatted for it."""
     model, stop = tuning.model, settings.stop
     form = form_for(model, chat, data.layout.labels, settings)
     if isinstance(form, Template) and not stop:
@@ -78,7 +78,7 @@ def load_tuning(
     device: Place,
     trust_remote_code: bool,
 ) -> tuple[Tuning, Tensor]:
-    """The model and its tuned values, refused unless they are the very ones audited."""
+    """Load the model and its tuned parameters. Refuse weights other than the audited ones."""
     place = moved_to or saved.model
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         if saved.tuning == "full":

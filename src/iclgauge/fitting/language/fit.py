@@ -23,16 +23,16 @@ from iclgauge.training.study import Study
 class TextFitted:
     pilot: EpisodeModel[TextEpisodes]
     trials: dict[str, Trial[TextEpisodes]]
-    """Behind source demonstrations."""
+    """Each is prompted with the default demonstrations."""
     choice: Choice
     warnings: list[str]
     curve: TrainingCurve | None
     fine_tuning: FineTuning | None
     study: Study[TextEpisodes] | None
-    """How the predictor's weights were trained; None if they are as they came."""
+    """How the predictor's weights were trained; None if they are the pretrained ones."""
     predictor: Prompted
     rejected: Prompted
-    """The same prompt with the weights that lost, before or after fine-tuning."""
+    """The same prompt with the weights that were not chosen: pretrained or fine-tuned."""
     prompts: PromptStudy | None
     """None if the user gave the demonstrations."""
     validation: TextEpisodes
@@ -52,10 +52,8 @@ def fit_text(setup: TextSetup, settings: AuditSettings) -> TextFitted:
     plan = replace(plan, mixes=len(counts), candidates=() if no_weights else plan.candidates)
     announce_time(plan, study, splits, settings)
     # Splits are in random order, so their first rows are a fair sample.
-    validation, calibrating = (
-        splits.validation.take(slice(plan.rows)),
-        settings.calibration or "none",
-    )
+    validation = splits.validation.take(slice(plan.rows))
+    calibrating = settings.calibration or "none"
     start = study.network.initial(settings.seed) if study.start is None else study.start
     untuned = study.network.trained(start.to(study.hardware.device))
     trials = {UNIFORM: Trial("The model as it came.", untuned, None)}
@@ -66,10 +64,10 @@ def fit_text(setup: TextSetup, settings: AuditSettings) -> TextFitted:
         if not no_weights:
             others, warnings = train_candidates(study, pilot, splits.adapt, plan.candidates)
             trials |= others
-    # A gain that a calibration would give anyway is none, so candidates are judged after it.
+    # Compare candidates after calibration, so none is credited with what calibration gives anyway.
     calibrated = {}
     for name, trial in trials.items():
-        predictor = Prompted.of(trial.learner, setup.standing, calibrating)
+        predictor = Prompted.of(trial.learner, setup.demonstrations, calibrating)
         calibrated[name] = replace(trial, learner=predictor.frozen(validation))
     losses = {name: episode_losses(trial.learner, validation) for name, trial in calibrated.items()}
     choice = choose(losses, validation)
@@ -77,7 +75,7 @@ def fit_text(setup: TextSetup, settings: AuditSettings) -> TextFitted:
 
     chosen = trials[choice.name]
     kept, other = (
-        Prompted.of(each, setup.standing, calibrating) for each in (chosen.learner, untuned)
+        Prompted.of(each, setup.demonstrations, calibrating) for each in (chosen.learner, untuned)
     )
     fine_tuning = _before_and_after(other, kept, validation, plan.steps) if plan.steps else None
     tuned = fine_tuning is not None and fine_tuning.kept
@@ -115,7 +113,7 @@ def fit_text(setup: TextSetup, settings: AuditSettings) -> TextFitted:
 def _before_and_after(
     untuned: Prompted, tuned: Prompted, validation: TextEpisodes, steps: int
 ) -> FineTuning:
-    before, after = untuned.marks(validation), tuned.marks(validation)
+    before, after = untuned.results(validation), tuned.results(validation)
     return FineTuning(
         steps=steps,
         loss_before=risk(before.losses, validation),

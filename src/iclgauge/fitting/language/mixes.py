@@ -10,7 +10,7 @@ from iclgauge.data.text import Row
 from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.data.text.mixing import mixed
 from iclgauge.errors import InputError
-from iclgauge.fitting.language.prompted import Marks, Prompted
+from iclgauge.fitting.language.prompted import Prompted, RowResults
 from iclgauge.measure.risk import risk
 from iclgauge.measure.twins import crossed_mean
 from iclgauge.records.base import Interval
@@ -22,17 +22,17 @@ from iclgauge.stats.proportions import share_interval
 
 @dataclass(frozen=True)
 class Drawn:
-    """The prompts of one mix, and how each did."""
+    """The prompts drawn for one mix, and their results on the validation rows."""
 
     source: int
     target: int
     predictors: list[Prompted]
-    marks: list[Marks]
+    results: list[RowResults]
 
     @property
     def losses(self) -> np.typing.NDArray[np.float64]:
         """[row, draw]."""
-        return np.column_stack([each.losses for each in self.marks])
+        return np.column_stack([each.losses for each in self.results])
 
     @property
     def best(self) -> Prompted:
@@ -40,7 +40,7 @@ class Drawn:
 
 
 def target_counts(option: str | None, mixes: int, shots: int, available: int) -> list[int]:
-    """How many of the `shots` come from the target in each mix, fewest first."""
+    """Return how many of the `shots` come from the target in each mix, fewest first."""
     shares = np.linspace(0, 1, mixes) if option is None else np.array(parse_mixes(option))
     counts = sorted(set(np.rint(shares * shots).astype(int).tolist()))
     if option is not None and counts[-1] > available:
@@ -72,7 +72,7 @@ def draw_mixes(
                 parts = list(zip(pools, (drawn.source, drawn.target), strict=True))
                 shown = mixed(parts, selection, [seed, count, draw])
                 drawn.predictors.append(replace(like, demonstrations=shown))
-                drawn.marks.append(drawn.predictors[-1].marks(validation))
+                drawn.results.append(drawn.predictors[-1].results(validation))
                 advance(1)
             found.append(drawn)
     return found
@@ -83,20 +83,18 @@ def lowest_loss(mixes: Sequence[Drawn]) -> int:
 
 
 def summarise_mixes(
-    mixes: Sequence[Drawn],
-    validation: TextEpisodes,
-    adapt: Sequence[Row],
+    mixes: Sequence[Drawn], validation: TextEpisodes, adapt: Sequence[Row]
 ) -> PromptStudy:
     rows, level = len(validation), 1 - 0.05 / max(len(mixes) - 1, 1)
     of_target, records = {row.unit for row in adapt}, []
     for mix in mixes:
-        right = np.column_stack([each.right for each in mix.marks])
+        right = np.column_stack([each.right for each in mix.results])
         mean = right.mean(axis=1)
         gains = mixes[0].losses - mix.losses
         if gains.shape[1] > 1:
             loss_gain = crossed_mean(gains, floor=-np.inf, level=level)
         elif mix.predictors[0].demonstrations.shared:
-            # One draw shows nothing of how much draws differ.
+            # One draw cannot show the variance between draws.
             loss_gain = Interval(mean=gains.mean(), low=None, high=None)
         else:
             loss_gain = mean_interval(gains[:, 0], validation.unit, level=level)

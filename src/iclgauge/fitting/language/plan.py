@@ -23,7 +23,7 @@ S = TypeVar("S", bound=StabilitySettings)
 
 
 @dataclass(frozen=True)
-class Plan:
+class TextPlan:
     steps: int
     candidates: tuple[str, ...]
     mixes: int
@@ -49,9 +49,9 @@ class Plan:
 
 
 PLANS = {
-    "quick": Plan(50, ("pooled",), 3, 2, 96, 2, 1, 4, 1),
-    "standard": Plan(100, ("eq5", "pooled"), 5, 3, 160, 3, 2, 8, 1),
-    "thorough": Plan(300, ("eq5", "classifier", "pooled"), 9, 5, 1024, 8, 3, 100, 4),
+    "quick": TextPlan(50, ("pooled",), 3, 2, 96, 2, 1, 4, 1),
+    "standard": TextPlan(100, ("eq5", "pooled"), 5, 3, 160, 3, 2, 8, 1),
+    "thorough": TextPlan(300, ("eq5", "classifier", "pooled"), 9, 5, 1024, 8, 3, 100, 4),
 }
 _USUAL_TOKENS = 64
 _FEWEST_ROWS = 64
@@ -60,8 +60,8 @@ _TIMED_ROWS = 24
 _SCREEN_COST, _PROBE_COST = 8, 25
 
 
-def planned(settings: S) -> tuple[Plan, S]:
-    """The effort's plan with the options applied, and the options with its defaults filled in."""
+def planned(settings: S) -> tuple[TextPlan, S]:
+    """Apply the options to the effort's plan, and fill the options' defaults from that plan."""
     if settings.screen == "remove" and "screen" in settings.model_fields_set:
         raise InputError(
             "--screen remove would leave a row in the prompts of others. For text, use "
@@ -74,15 +74,18 @@ def planned(settings: S) -> tuple[Plan, S]:
     return plan, settings.model_copy(update=filled)
 
 
-def for_lengths(plan: Plan, network: TextNetwork, validation: TextEpisodes) -> Plan:
-    """Fewer rows where each costs many tokens: long texts, many labels, retrieved prompts."""
+def scale_to_lengths(plan: TextPlan, network: TextNetwork, validation: TextEpisodes) -> TextPlan:
+    """Plan fewer rows if each costs many tokens: long texts, many labels, retrieved prompts."""
     tokens = _tokens_a_row(network, validation)
     affordable = int(plan.rows * _USUAL_TOKENS / tokens)
     return replace(plan, rows=int(np.clip(affordable, _FEWEST_ROWS, plan.rows)))
 
 
 def announce_time(
-    plan: Plan, study: Study[TextEpisodes], splits: Splits[TextEpisodes], settings: AuditSettings
+    plan: TextPlan,
+    study: Study[TextEpisodes],
+    splits: Splits[TextEpisodes],
+    settings: AuditSettings,
 ) -> None:
     """Time a few rows and one step, and scale them up by the work that is planned."""
     network = study.network

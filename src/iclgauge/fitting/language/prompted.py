@@ -1,4 +1,4 @@
-"""Weights behind demonstrations, as the audit's choices and the paper's probes see them."""
+"""A language model with fixed demonstrations and an optional calibration."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,7 +17,7 @@ from iclgauge.stats.calibration import Calibration, cross_fitted
 
 
 @dataclass(frozen=True)
-class Marks:
+class RowResults:
     """[row] results of one predictor or baseline."""
 
     losses: Floats
@@ -35,7 +35,7 @@ class Prompted(EpisodeModel[TextEpisodes]):
     demonstrations: Demonstrations
     calibrating: Calibrating = "none"
     calibration: Calibration | None = None
-    """Set by `frozen`, if it is to be fitted."""
+    """Set by `frozen` if `calibrating` is "fitted"."""
     fitted_on: TextEpisodes | None = None
 
     @classmethod
@@ -49,33 +49,34 @@ class Prompted(EpisodeModel[TextEpisodes]):
         return self.learner.network.prompts(episodes.behind(self.demonstrations))
 
     def log_probabilities(self, episodes: TextEpisodes) -> Floats:
-        """[row, label]."""
+        """Return calibrated [row, label] log-probabilities."""
         logs = self._unfitted(episodes)
         return self.calibration(logs) if self.calibration else logs
 
-    def marks(self, episodes: TextEpisodes) -> Marks:
-        """Rows that a calibration is, or would be, fitted on each get one from the other rows."""
+    def results(self, episodes: TextEpisodes) -> RowResults:
+        """Score the rows, with cross-fitting on any that the calibration is fitted on."""
         if isinstance(self.learner, Writer):
             attempts = self.learner.attempts(episodes.behind(self.demonstrations))
             right = np.array([each.exact for each in attempts], dtype=float)
-            return Marks(np.array([each.losses.mean() for each in attempts]), right)
+            return RowResults(np.array([each.losses.mean() for each in attempts]), right)
         truth = self.learner.network.truth(episodes.rows)
         fits_on_these = self.calibration is None or episodes is self.fitted_on
         if self.calibrating == "fitted" and fits_on_these:
-            return Marks.of_labels(cross_fitted(self._unfitted(episodes), truth), truth)
-        return Marks.of_labels(self.log_probabilities(episodes), truth)
+            return RowResults.of_labels(cross_fitted(self._unfitted(episodes), truth), truth)
+        return RowResults.of_labels(self.log_probabilities(episodes), truth)
 
     def losses(self, episodes: TextEpisodes, *, rollout: bool = False) -> Floats:
-        return (self.rollout_losses(episodes) if rollout else self.marks(episodes).losses)[:, None]
+        losses = self.rollout_losses(episodes) if rollout else self.results(episodes).losses
+        return losses[:, None]
 
     def rollout_losses(self, episodes: TextEpisodes) -> Floats:
-        """[row]. A label is one step, so nothing is fed back."""
+        """Return [row] losses. A label is one step, so nothing is fed back."""
         if isinstance(self.learner, Labeller):
-            return self.marks(episodes).losses
+            return self.results(episodes).losses
         return self.learner.losses(episodes.behind(self.demonstrations), rollout=True)[:, 0]
 
     def frozen(self, validation: TextEpisodes) -> Self:
-        """With its calibration fitted for good, so that no row's result depends on another's."""
+        """Fit the calibration once, so that no later row's result depends on another's."""
         if self.calibrating != "fitted" or not isinstance(self.learner, Labeller):
             return self
         truth = self.learner.network.truth(validation.rows)

@@ -13,7 +13,7 @@ from iclgauge.data.text.mixing import Demonstrations, mixed
 from iclgauge.data.text.splitting import TextData
 from iclgauge.errors import InputError
 from iclgauge.fitting.language.files import describe, form_of, load_tuning, network_of
-from iclgauge.fitting.language.plan import Plan, for_lengths
+from iclgauge.fitting.language.plan import TextPlan, scale_to_lengths
 from iclgauge.fitting.setup import recipe_for
 from iclgauge.nets.language import load_language_model
 from iclgauge.nets.language.completing import AnswerTokens
@@ -24,6 +24,7 @@ from iclgauge.run import folder
 from iclgauge.run.prompts import top_files
 from iclgauge.settings.audit import StabilitySettings
 from iclgauge.settings.text import DEFAULT_SHOTS, Selection
+from iclgauge.settings.training import check_batch
 from iclgauge.training.hardware import device_for_weights, hardware_for
 from iclgauge.training.recipe import Replica
 from iclgauge.training.study import Study
@@ -48,17 +49,17 @@ class TextSetup:
     study: Study[TextEpisodes]
     """Its recipe has no steps if the model is audited as it is."""
     splits: Splits[TextEpisodes]
-    """With all rows but the holdout's behind `standing`."""
-    standing: Demonstrations
-    """Source demonstrations, for every measurement of training."""
+    """Every split except the holdout has the default demonstrations attached."""
+    demonstrations: Demonstrations
+    """The default ones, which every measurement of training uses."""
     selection: Selection
-    plan: Plan
+    plan: TextPlan
     saved: FrozenPrompt
-    """The model as it came, with no demonstrations."""
+    """The model before tuning, with no demonstrations."""
 
 
 def set_up_text(
-    data: TextData, settings: StabilitySettings, plan: Plan, name: str | None, chat: Chat | None
+    data: TextData, settings: StabilitySettings, plan: TextPlan, name: str | None, chat: Chat | None
 ) -> TextSetup:
     splits, labels = data.splits, data.layout.labels
     asked, rows = settings.shots, len(splits.train)
@@ -77,7 +78,7 @@ def set_up_text(
         usual_batch=min(whole_prompts, len(splits.train)),
         usual_lr=_DEFAULT_LR[settings.tuning, settings.optimizer],
     )
-    recipe.check_samples(len(splits.train))
+    check_batch(recipe.batch_size, len(splits.train))
 
     tuning, start = _tuning(settings, name, trains=plan.steps > 0)
     saved, longest = describe(tuning, chat, data, settings), None
@@ -89,10 +90,10 @@ def set_up_text(
     saved = saved.model_copy(update={"longest_answer": longest})
     network = network_of(saved, tuning, shots)
 
-    standing = data.demonstrations or mixed([(splits.train.rows, shots)], selection, settings.seed)
+    shown = data.demonstrations or mixed([(splits.train.rows, shots)], selection, settings.seed)
     # The holdout is only ever read by a predictor, which brings its own demonstrations.
     prompted = ("train", "spare", "source_holdout", "adapt", "validation")
-    parts = {name: getattr(splits, name).behind(standing) for name in prompted}
+    parts = {name: getattr(splits, name).behind(shown) for name in prompted}
     splits = replace(splits, **parts)
     study = Study(
         network=network,
@@ -103,8 +104,8 @@ def set_up_text(
         start=start,
         hardware=hardware_for(settings, tuning.model.network.device.type),
     )
-    plan = for_lengths(plan, network, splits.validation)
-    return TextSetup(data, network, study, splits, standing, selection, plan, saved)
+    plan = scale_to_lengths(plan, network, splits.validation)
+    return TextSetup(data, network, study, splits, shown, selection, plan, saved)
 
 
 def _tuning(

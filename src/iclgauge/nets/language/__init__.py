@@ -1,18 +1,9 @@
 """Hugging Face causal language models as few-shot classifiers. transformers is imported late."""
 
-from iclgauge.nets.language.classifier import FewShotClassifier, Labelling
+from iclgauge.nets.language.classifier import FewShotClassifier
 from iclgauge.nets.language.forest import Request
 from iclgauge.nets.language.loading import load_language_model
-from iclgauge.nets.language.model import LanguageModel, Likelihoods
-from iclgauge.nets.language.prompts import Prompt, Prompter
+from iclgauge.nets.language.model import LanguageModel
+from iclgauge.nets.language.prompts import Prompter
 
-__all__ = [
-    "FewShotClassifier",
-    "Labelling",
-    "LanguageModel",
-    "Likelihoods",
-    "Prompt",
-    "Prompter",
-    "Request",
-    "load_language_model",
-]
+__all__ = ["FewShotClassifier", "LanguageModel", "Prompter", "Request", "load_language_model"]

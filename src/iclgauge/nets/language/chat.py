@@ -11,7 +11,7 @@ from iclgauge.data.text.chat import Chat
 from iclgauge.errors import InputError
 from iclgauge.nets.language.forest import Request, Tokens
 from iclgauge.nets.language.model import LanguageModel
-from iclgauge.nets.language.prompts import Prompt, Prompter, fitting, nested
+from iclgauge.nets.language.prompts import Prompt, Prompter, cut_to_fit, has_prefix_label
 from iclgauge.nets.language.tokenising import PieceTokenizer
 from iclgauge.records.frozen_prompt import Message
 from iclgauge.settings.text import PromptSettings
@@ -21,7 +21,7 @@ Form = Template | Chat
 
 
 class ChatPrompter:
-    """As `Prompter`. Each prompt is tokenised whole, and the forest finds what prompts share."""
+    """A `Prompter` for chat. Prompts are tokenised whole, and `Forest` finds shared prefixes."""
 
     scoring = "direct"
 
@@ -30,8 +30,8 @@ class ChatPrompter:
         self._tokenizer, self._pieces = tokenizer, PieceTokenizer(tokenizer)
         self._opening = self._written(chat.render("a", ()), opens_reply=True)
         replies = list(map(self.reply, labels))
-        self.ending = self.end_of_turn() if nested(replies, labels) else ()
-        """Scored after each label if one label starts another, which could else never win."""
+        self.ending = self.end_of_turn() if has_prefix_label(replies, labels) else ()
+        """Scored after each label if one is a prefix of another, which could never win."""
         self._answers = [tokens + self.ending for tokens in replies]
         self._room = limit - max(map(len, self._answers))
         self._fixed = len(self._context("a", ()))
@@ -42,10 +42,12 @@ class ChatPrompter:
             )
 
     def prompt(self, text: str, demonstrations: Sequence[Row]) -> Prompt:
-        """Whole demonstrations are left out, earliest first, before the text is cut."""
+        """Build the prompt. To fit, drop the earliest demonstrations before cutting the text."""
         start, kept = text, list(demonstrations)
         if len(context := self._context(text, kept)) > self._room:
-            start = fitting(text, lambda own: len(self._context(own, ())), self._room, self._fixed)
+            start = cut_to_fit(
+                text, lambda own: len(self._context(own, ())), self._room, self._fixed
+            )
             kept = []
             for row in reversed(demonstrations):
                 if len(self._context(start, [row, *kept])) <= self._room:
@@ -54,7 +56,7 @@ class ChatPrompter:
         return Prompt([Request((context,), each) for each in self._answers], kept, start != text)
 
     def chain(self, rows: Sequence[Row]) -> list[list[Request]]:
-        """For training: [row][label] requests, each row behind those before it, while they fit."""
+        """Build [row][label] training requests, each row after the earlier ones, while they fit."""
         asked: list[list[Request]] = []
         for count, row in enumerate(rows):
             prompt = self.prompt(row.text, rows[:count])
@@ -64,7 +66,7 @@ class ChatPrompter:
         return asked
 
     def reply(self, text: str) -> Tokens:
-        """Its tokens at the start of the assistant's turn."""
+        """Tokenise `text` as the start of the assistant's turn."""
         text = self._pieces.as_text(text)
         before, whole = self._pieces.encode([self._opening, self._opening + text])
         return (
@@ -80,7 +82,7 @@ class ChatPrompter:
 
     def _context(self, text: str, demonstrations: Sequence[Row]) -> Tokens:
         plain = self._pieces.as_text
-        # What a prompt file says is content too, so only the chat template writes control tokens.
+        # Escape the prompt file's text too: only the chat template may write control tokens.
         messages = self.chat.render(text, demonstrations)
         messages = [each | {"content": plain(each["content"])} for each in messages]
         return self._pieces.encode([self._written(messages, opens_reply=True)])[0]
@@ -109,7 +111,7 @@ def prompter_for(
 def form_for(
     model: LanguageModel, chat: Chat | None, labels: Sequence[str], settings: PromptSettings
 ) -> Form:
-    """The user's prompt file or template, or else the format that the model was tuned for."""
+    """Choose the user's prompt file or template, or else the model's own chat format."""
     if not model.tokenizer.chat_template or settings.has_template:
         if chat is not None:
             raise InputError(

@@ -13,7 +13,7 @@ from iclgauge.errors import InputError
 from iclgauge.nets.language.chat import ChatPrompter
 from iclgauge.nets.language.model import LanguageModel
 from iclgauge.nets.language.prompts import Prompter
-from iclgauge.nets.language.tuning import Tuned
+from iclgauge.nets.language.tuning import TunedModel
 from iclgauge.progress import silent
 from iclgauge.stats.calibration import CONTENT_FREE
 
@@ -28,7 +28,7 @@ class Labelling:
     log_probabilities: Floats
     """[row, label] after calibration, normalised over the labels."""
     demonstrations: list[list[Row]]
-    """Those that each row's prompt held."""
+    """[row] demonstrations that were in the prompt."""
     dropped: Ints
     """[row] demonstrations that were chosen but did not fit."""
     shortened: np.typing.NDArray[np.bool_]
@@ -58,7 +58,7 @@ class FewShotClassifier:
 
 
 def label_texts(
-    model: LanguageModel | Tuned,
+    model: LanguageModel | TunedModel,
     prompter: Prompter | ChatPrompter,
     texts: Sequence[str],
     chosen: Sequence[Sequence[Row]],
@@ -68,10 +68,10 @@ def label_texts(
     contextual: bool = False,
     hidden: bool = False,
 ) -> Labelling:
-    """Label each text behind its demonstrations: up to rounding, other texts make no difference.
+    """Label each text given its demonstrations. Other texts affect it only by rounding.
 
     Args:
-        contextual: Divide by the mean probabilities of `CONTENT_FREE` texts behind that prompt.
+        contextual: Divide by the mean probabilities of `CONTENT_FREE` texts in that prompt.
     """
     size = max(1, _BLOCK // len(prompter.labels))
     spans = (slice(start, start + size) for start in range(0, len(texts), size))
@@ -92,7 +92,7 @@ def label_texts(
 
 
 def _block(
-    model: LanguageModel | Tuned,
+    model: LanguageModel | TunedModel,
     prompter: Prompter | ChatPrompter,
     texts: Sequence[str],
     chosen: Sequence[Sequence[Row]],

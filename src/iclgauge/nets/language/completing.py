@@ -1,4 +1,4 @@
-"""The learner that writes an answer token by token, always taking the likeliest."""
+"""A language model that writes free-text answers by greedy decoding."""
 
 import sys
 from collections.abc import Sequence
@@ -22,16 +22,16 @@ from iclgauge.nets.language.model import Likelihoods
 from iclgauge.nets.language.network import Asked, TextNetwork
 from iclgauge.nets.language.prompts import Prompt
 from iclgauge.nets.language.tokenising import PieceTokenizer, shared_length
-from iclgauge.nets.language.tuning import Tuned, Tuning
+from iclgauge.nets.language.tuning import TunedModel, Tuning
 from iclgauge.nets.network import Trained
 
-# Stands where the answer will, so that no prompt depends on the answer that it asks for.
+# Replaces the answer while a prompt is built, so that the prompt cannot depend on it.
 _PLACEHOLDER = "a"
 _NO_TOKEN = -1
 
 
 class AnswerTokens:
-    """An answer as it stands in a prompt, followed by the break that ends an example."""
+    """Tokenises an answer as it appears in a prompt, with the separator that ends an example."""
 
     def __init__(self, tokenizer: Any, form: Form) -> None:
         self._pieces, self._form = PieceTokenizer(tokenizer), form
@@ -50,7 +50,7 @@ class AnswerTokens:
         return self._pieces.later([scored])[0] + self.ending
 
     def length_of(self, written: Sequence[int]) -> int:
-        """How many of the tokens belong to the answer: those up to its first break."""
+        """Count the written tokens up to and including the first end of an answer."""
         size = len(self.ending)
         ends = (k for k in range(size, len(written)) if tuple(written[k - size : k]) == self.ending)
         return next(ends, len(written))
@@ -82,7 +82,7 @@ class AnswerNetwork(TextNetwork):
 
 @dataclass(frozen=True)
 class Attempt:
-    """One answer, token by token, against the right one."""
+    """The model's answer compared with the right one, token by token."""
 
     losses: Floats
     """Minus the log-probability of each right token."""
@@ -93,7 +93,7 @@ class Attempt:
 
     @property
     def exact(self) -> bool:
-        """Until its first error, a free-running model has the same tokens behind it."""
+        """True if the whole answer is right, which does not depend on teacher forcing."""
         return self.complete and not self.wrong.any()
 
 
@@ -102,11 +102,11 @@ class Writer(Trained[TextEpisodes]):
 
     def __init__(self, network: AnswerNetwork, theta: Tensor) -> None:
         super().__init__(network, theta)
-        self._model = Tuned(network.tuning, self.theta)
+        self._model = TunedModel(network.tuning, self.theta)
         self._attempted: dict[tuple[object, ...], list[Attempt]] = {}
 
     def attempts(self, episodes: TextEpisodes, *, rollout: bool = False) -> list[Attempt]:
-        """Each token behind the right ones before it or, rolled out, behind the model's own."""
+        """Score each token after the right earlier ones or, with `rollout`, the model's own."""
         key = (*episodes.query, *episodes.shown, rollout)
         if key not in self._attempted:
             self._attempted[key] = self._attempt(episodes, rollout)
@@ -116,7 +116,7 @@ class Writer(Trained[TextEpisodes]):
         return np.array([[each.losses.mean()] for each in self.attempts(episodes, rollout=rollout)])
 
     def features(self, episodes: TextEpisodes) -> tuple[Floats, Floats]:
-        """The state before the answer, and the probability that its tokens miss on average."""
+        """Return the state before the answer, and its tokens' mean probability of being wrong."""
         requests = self.network.requests(episodes)
         found = self._model.score(requests, hidden=True)
         assert found.hidden is not None
@@ -124,7 +124,7 @@ class Writer(Trained[TextEpisodes]):
         return found.hidden.cpu().numpy()[:, None], np.array(misses)[:, None, None]
 
     def write(self, prompt: Prompt, stop: Sequence[str]) -> tuple[str, int, bool]:
-        """What the model writes, in how many tokens, and whether it ran out of them."""
+        """Generate an answer. Return its text, its token count, and whether it was cut off."""
         from transformers import GenerationConfig, StoppingCriteriaList
 
         model, context = self.network.model, prompt.requests[0].context_tokens

@@ -80,7 +80,7 @@ class Forest:
 
 
 def _depth_first(parents: list[int]) -> tuple[Ints, Ints, Ints]:
-    """Each node's place in depth-first order, depth and subtree size. Parents come first."""
+    """Return each node's place in depth-first order, depth and subtree size. Parents come first."""
     count = len(parents)
     # One more entry, at index -1, stands for the parent of all roots.
     sizes, depths, free = [1] * (count + 1), [-1] * (count + 1), [0] * (count + 1)

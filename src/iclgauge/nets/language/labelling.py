@@ -1,4 +1,4 @@
-"""The learner that picks one of a set of labels."""
+"""A language model that picks one of a set of labels."""
 
 from collections.abc import Sequence
 
@@ -14,11 +14,11 @@ from iclgauge.nets.language.classifier import Labelling, label_texts
 from iclgauge.nets.language.model import Likelihoods
 from iclgauge.nets.language.network import Asked, TextNetwork
 from iclgauge.nets.language.prompts import Prompter
-from iclgauge.nets.language.tuning import Tuned, Tuning
+from iclgauge.nets.language.tuning import TunedModel, Tuning
 from iclgauge.nets.network import Trained
 
 MOST_CONTRASTED = 8
-"""With more labels, training scores the right one alone: its loss among all the model's strings."""
+"""With more labels, training scores only the right one, without normalising over the others."""
 
 
 class LabelNetwork(TextNetwork):
@@ -26,7 +26,7 @@ class LabelNetwork(TextNetwork):
 
     def __init__(self, tuning: Tuning, prompter: Prompter | ChatPrompter, shots: int) -> None:
         super().__init__(tuning, prompter, shots)
-        # A channel scores the text, so no one state has read it before a label is given.
+        # Channel scoring puts the label first, so it gives no embedding of the text alone.
         self.has_features = self.prompter.scoring == "direct"
 
     def truth(self, rows: Sequence[Row]) -> Ints:
@@ -52,11 +52,11 @@ class Labeller(Trained[TextEpisodes]):
 
     def __init__(self, network: LabelNetwork, theta: Tensor) -> None:
         super().__init__(network, theta)
-        self._model = Tuned(network.tuning, self.theta)
+        self._model = TunedModel(network.tuning, self.theta)
         self._answered: dict[tuple[object, ...], Labelling] = {}
 
     def labelling(self, episodes: TextEpisodes, *, contextual: bool = False) -> Labelling:
-        """Several measurements ask about the same episodes, so the answers are kept."""
+        """Label the episodes. Results are cached, since several measurements ask for them."""
         key = (*episodes.query, *episodes.shown, contextual)
         if key not in self._answered:
             self._answered[key] = self._label(episodes, contextual=contextual)
@@ -67,7 +67,7 @@ class Labeller(Trained[TextEpisodes]):
         return -np.take_along_axis(logs, truth[:, None], axis=1)
 
     def features(self, episodes: TextEpisodes) -> tuple[Floats, Floats]:
-        """The residuals are those of the label probabilities, so their loss is the Brier score."""
+        """Return hidden states and label residuals, whose squared norm is the Brier score."""
         found = self._label(episodes, hidden=True)
         self._answered.setdefault((*episodes.query, *episodes.shown, False), found)
         assert found.hidden is not None

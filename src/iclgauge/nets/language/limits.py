@@ -16,7 +16,7 @@ _WINDOWS = (
 
 
 def context_length(network: Any, tokenizer: Any) -> int:
-    """The most tokens that the model was made to read."""
+    """Return the most tokens that the model was made to read."""
     config = network.config.get_text_config()
     stated = [getattr(config, name, None) for name in _LENGTHS]
     # A tokenizer without a limit states a huge one.
@@ -25,7 +25,7 @@ def context_length(network: Any, tokenizer: Any) -> int:
 
 
 def attention_reach(network: Any) -> int | None:
-    """The length beyond which attention stops being plainly causal, if there is one."""
+    """Return the length beyond which attention stops being plainly causal, if there is one."""
     config = network.config.get_text_config()
     stated = [getattr(config, name, None) for name in _WINDOWS]
     rope = getattr(config, "rope_parameters", None) or {}

@@ -92,7 +92,7 @@ def _explained(name: str | Path, local: bool, error: Exception) -> InputError:
         return _not_causal(name)
     if isinstance(error, OSError) and "safetensors" in message:
         return InputError(
-            f"--model {name} has no safetensors weights{'' if local else ' within reach'}, and "
+            f"--model {name} has no safetensors weights{'' if local else ' to download'}, and "
             "pickled ones are not loaded, since they can run code. Convert them with "
             "save_pretrained, or give another model."
         )
@@ -115,7 +115,7 @@ def _not_causal(name: str | Path) -> InputError:
 
 
 def _fuse_gelu(network: torch.nn.Module) -> None:
-    """GPT-2's activation is spelt out in eight tensor operations; torch has it as one."""
+    """Replace GPT-2's activation, which takes eight tensor operations, with torch's one."""
     from transformers.activations import NewGELUActivation
 
     for name, module in list(network.named_modules()):
@@ -125,7 +125,7 @@ def _fuse_gelu(network: torch.nn.Module) -> None:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Hold back transformers' bars and warnings: those that matter here are raised as errors."""
+    """Silence transformers' bars and warnings. Those that matter here are raised as errors."""
     from transformers import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

@@ -1,4 +1,4 @@
-"""Log-likelihoods from a causal language model, by the fast path wherever that is exact."""
+"""Log-likelihoods from a causal language model, with prompts packed wherever that is exact."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -30,13 +30,13 @@ class Likelihoods:
     logprobs: Tensor
     """[request] sums over each answer's tokens, as float64 on the CPU."""
     token_logprobs: Tensor
-    """The terms of those sums, answer after answer."""
+    """The log-probability of each answer token, for all the answers in order."""
     likeliest: Tensor
-    """In the place of each of those tokens, the one that the model would have chosen."""
+    """The model's most likely token at each of those positions."""
     hidden: Tensor | None
     """[request, width] inputs of the output layer just before each answer, if asked for."""
     plain_because: str | None
-    """Why some or all requests took the plain path. None if none did."""
+    """Why some requests took the slower, unpacked path. None if all were packed."""
 
 
 class LanguageModel:
@@ -59,7 +59,7 @@ class LanguageModel:
         hidden: bool = False,
         advance: progress.Advance = silent,
     ) -> Likelihoods:
-        """Differentiable log-likelihoods, in the network's current mode (so with any dropout).
+        """Compute differentiable log-likelihoods, with dropout if the network is in train mode.
 
         `advance` is called with shares of the work, which add up to 1.
         """
@@ -82,7 +82,7 @@ class LanguageModel:
         hidden: bool = False,
         advance: progress.Advance = silent,
     ) -> Likelihoods:
-        """`forward` without gradients or dropout.
+        """Run `forward` without gradients or dropout.
 
         Some architectures change only on long inputs, so the longest request is checked against
         the plain path whenever it is the longest yet.
@@ -116,10 +116,8 @@ class LanguageModel:
         logprobs, choices, states = [], [], []
         for packed in np.unique(packable):
             members = np.flatnonzero(packable == packed)
-            forest, share = (
-                Forest([requests[int(i)] for i in members]),
-                len(members) / len(requests),
-            )
+            forest = Forest([requests[int(i)] for i in members])
+            share = len(members) / len(requests)
             steps = (
                 passes.packed_passes(self.network, forest, pack or PACK, self._reach)
                 if packed
@@ -189,7 +187,7 @@ class LanguageModel:
 
 
 def _places(packed: np.typing.NDArray[np.bool_]) -> np.typing.NDArray[np.intp]:
-    """Where each item stands once the plain ones are put before the packed."""
+    """Return each item's position when the plain items are sorted before the packed ones."""
     return np.argsort(np.argsort(packed, kind="stable"))
 
 

@@ -1,4 +1,4 @@
-"""A language model behind the learner interface, so that the one loop and every probe take it."""
+"""A language model as a `Network`, so that it can be trained and probed like the others."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ Asked = list[Request]
 
 
 class TextNetwork(Network[TextEpisodes]):
-    """Subclasses say what is asked about a row, and how that becomes its loss."""
+    """Subclasses choose which requests to score for a row, and compute its loss from them."""
 
     has_features = True
 
@@ -46,18 +46,18 @@ class TextNetwork(Network[TextEpisodes]):
 
     @abstractmethod
     def asked(self, row: Row, offered: Asked, *, training: bool) -> Asked:
-        """What to score for `row`, given the prompter's requests for it."""
+        """Choose what to score for `row`, given the prompter's requests for it."""
 
     @abstractmethod
     def row_losses(self, rows: Sequence[Row], asked: Sequence[Asked], found: Likelihoods) -> Tensor:
-        """[row] losses from the likelihoods of all that was asked, in order."""
+        """Compute [row] losses from the likelihoods of the requests in `asked`, in order."""
 
     def prompts(self, episodes: TextEpisodes) -> list[Prompt]:
         pairs = zip(episodes.query, episodes.shown, strict=True)
         return [self.prompter.prompt(row.text, shown) for row, shown in pairs]
 
     def requests(self, episodes: TextEpisodes) -> list[Request]:
-        """All that is scored to give the episodes' losses."""
+        """List every request that the episodes' losses need."""
         pairs = zip(episodes.query, self.prompts(episodes), strict=True)
         return [r for row, each in pairs for r in self.asked(row, each.requests, training=False)]
 
@@ -68,7 +68,7 @@ class TextNetwork(Network[TextEpisodes]):
         return 2**21 // _EPISODES_AT_ONCE
 
     def encode(self, episodes: TextEpisodes, like: Tensor) -> Tensor:
-        """A number for each episode: tokens depend on the rows that it meets in a batch."""
+        """Encode each episode as an ID, since its tokens depend on the other rows of its batch."""
         keys = list(zip(episodes.query, episodes.shown, strict=True))
         for key in keys:
             if self._codes.setdefault(key, len(self._known)) == len(self._known):
@@ -87,7 +87,7 @@ class TextNetwork(Network[TextEpisodes]):
     def training_losses(
         self, theta: Tensor, batch: Tensor, episodes: TextEpisodes, how: Pass = SCORING
     ) -> Tensor:
-        """The rows of a batch demonstrate for one another, so one pass has a loss at each."""
+        """Use a batch's rows as each other's demonstrations, so one pass scores every row."""
         rows = [self._known[code][0] for code in batch[0].tolist()]
         return self._losses(theta, rows, _grouped(self.training_prompts(rows)), how, True)
 
@@ -116,10 +116,10 @@ class TextNetwork(Network[TextEpisodes]):
         return losses[slots.argsort()].to(theta.dtype).to(theta.device)[None, :, None]
 
     def training_prompts(self, rows: Sequence[Row]) -> list[dict[int, Asked]]:
-        """A batch as prompts of up to `shots` + 1 rows: in each, the requests by slot.
+        """Split a batch into prompts of up to `shots` + 1 rows, each a dict of requests by slot.
 
-        Slots are dealt in turn, since a weighted batch is sorted. A row drawn twice goes into
-        two prompts, and rows that do not fit the model's length start another.
+        Slots are assigned round-robin, since a weighted batch is sorted. A row drawn twice goes
+        into two prompts, and rows that do not fit the model's length start another.
         """
         count = -(-len(rows) // (self.shots + 1))
         dealt: list[list[int]] = [[] for _ in range(count)]

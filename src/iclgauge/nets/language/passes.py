@@ -15,28 +15,28 @@ from iclgauge.progress import Advance
 
 
 @dataclass(frozen=True)
-class Pass:
-    """One call of the network: consecutive nodes, after any that were covered before."""
+class Call:
+    """One call of the network, which covers the nodes from `start` to `stop`."""
 
     start: int
     stop: int
     inputs: dict[str, Any]
 
 
-def plain_passes(network: Any, forest: Forest) -> Iterator[Pass]:
-    """Each whole sequence alone, with the network's own masks and positions."""
+def plain_passes(network: Any, forest: Forest) -> Iterator[Call]:
+    """Yield one call for each whole sequence, with the network's own masks and positions."""
     leaves = np.flatnonzero(forest.ends == np.arange(len(forest)) + 1)
     path, start = np.arange(0), 0
     for stop in (leaves + 1).tolist():
         path = np.r_[path[: forest.depths[start]], start:stop]
         ids = torch.as_tensor(forest.tokens[path], device=network.device)[None]
         inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids), "use_cache": False}
-        yield Pass(start, stop, inputs)
+        yield Call(start, stop, inputs)
         start = stop
 
 
-def packed_passes(network: Any, forest: Forest, size: int, reach: int | None) -> Iterator[Pass]:
-    """Packs of `size` nodes, each masked to see only its ancestors and given its own position.
+def packed_passes(network: Any, forest: Forest, size: int, reach: int | None) -> Iterator[Call]:
+    """Yield packs of `size` nodes, in which each node has its position and sees its ancestors.
 
     Between packs, only the keys and values of the next node's ancestors are kept. Together with
     a pack they never number more than `reach`.
@@ -53,8 +53,8 @@ def packed_passes(network: Any, forest: Forest, size: int, reach: int | None) ->
         stop = min(start + room, len(forest))
         nodes = np.arange(start, stop)
         seen = np.r_[ancestors, nodes]
-        hidden = (seen > nodes[:, None]) | (forest.ends[seen] <= nodes[:, None])
-        mask = tensor(hidden).to(network.dtype) * torch.finfo(network.dtype).min
+        masked = (seen > nodes[:, None]) | (forest.ends[seen] <= nodes[:, None])
+        mask = tensor(masked).to(network.dtype) * torch.finfo(network.dtype).min
         inputs = {
             "input_ids": tensor(forest.tokens[nodes])[None],
             "position_ids": tensor(forest.depths[nodes])[None],
@@ -62,7 +62,7 @@ def packed_passes(network: Any, forest: Forest, size: int, reach: int | None) ->
             "use_cache": True,
             cache_argument: cache,
         }
-        yield Pass(start, stop, inputs)
+        yield Call(start, stop, inputs)
 
         if cache.get_seq_length() != len(seen):
             raise NotImplementedError("the network did not fill the cache of keys and values")
@@ -76,9 +76,9 @@ def packed_passes(network: Any, forest: Forest, size: int, reach: int | None) ->
 
 
 def run(
-    network: Any, forest: Forest, passes: Iterable[Pass], wanted: Ints, advance: Advance
+    network: Any, forest: Forest, passes: Iterable[Call], wanted: Ints, advance: Advance
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each answer token's log-probability, the likeliest in its place, and the `wanted` states."""
+    """Return each answer token's log-probability, the top token there, and the `wanted` states."""
     order = np.argsort(forest.readers, kind="stable")
     readers, keep = forest.readers[order], np.isin(order, wanted)
     logprobs, choices, states = [], [], []
@@ -95,10 +95,9 @@ def run(
 
 
 def _outputs_at(network: Any, from_end: Ints, inputs: dict[str, Any]) -> tuple[Tensor, Tensor]:
-    """Logits and last hidden states at some positions, skipping the output layer elsewhere.
+    """Compute logits and last hidden states at some positions only.
 
-    The choice is made in a hook, so whatever the network does to its logits afterwards, such as
-    capping or scaling them, still happens.
+    A hook selects the positions, so the network still caps or scales its logits afterwards.
     """
     chosen = []
 
@@ -114,7 +113,7 @@ def _outputs_at(network: Any, from_end: Ints, inputs: dict[str, Any]) -> tuple[T
 
 
 def _cache_argument(network: Any) -> str:
-    """transformers renamed this argument during version 5."""
+    """Find the name of the cache argument, which transformers changed during version 5."""
     unwrapped = network.get_base_model() if hasattr(network, "get_base_model") else network
     parameters = inspect.signature(unwrapped.forward).parameters
     return "cache" if "cache" in parameters else "past_key_values"

@@ -28,8 +28,8 @@ class Prompt:
     """Whether the text itself was cut."""
 
 
-def fitting(text: str, length: Callable[[str], int], limit: int, fixed: int = 0) -> str:
-    """The text, or else its start that fills half of what `fixed` tokens leave of the limit."""
+def cut_to_fit(text: str, length: Callable[[str], int], limit: int, fixed: int = 0) -> str:
+    """Cut a text that is too long, so that it fills half the room left after `fixed` tokens."""
     if length(text) <= limit:
         return text
     half = (limit + fixed) // 2
@@ -50,7 +50,7 @@ class Prompter:
         self._examples = lru_cache(maxsize=1024)(self._tokenise)
         self._demonstration = lru_cache(maxsize=65536)(self._tokenise_demonstration)
         self.ending = self._ending()
-        """Scored after each label if one label starts another, which could else never win."""
+        """Scored after each label if one is a prefix of another, which could never win."""
         if self._length("a", first=True) > limit // 2:
             raise InputError(
                 f"The template and the longest label take {self._length('a', first=True)} tokens, "
@@ -59,12 +59,12 @@ class Prompter:
             )
 
     def prompt(self, text: str, demonstrations: Sequence[Row]) -> Prompt:
-        """Ask about each label for `text`.
+        """Build one request for each label of `text`.
 
         Whole demonstrations are left out, earliest first, until the rest fit. A text too long
         even alone is cut to the start that fills half a prompt.
         """
-        start = self._fitting(text)
+        start = self._cut_to_fit(text)
         room = self.limit - self._length(start, first=False)
         kept: list[Row] = []
         for row in reversed(demonstrations):
@@ -76,7 +76,7 @@ class Prompter:
         return Prompt(self._requests((context,), start, first=not kept), kept, start != text)
 
     def chain(self, rows: Sequence[Row]) -> list[list[Request]]:
-        """For training: [row][label] requests, each row behind those before it.
+        """Build [row][label] training requests, with each row after the earlier ones.
 
         The requests share their tokens, so one pass gives a loss at every label. Rows that do
         not fit are left for another chain: the result may be shorter than `rows`, never empty.
@@ -84,7 +84,7 @@ class Prompter:
         context: tuple[Tokens, ...] = ()
         asked = []
         for row in rows:
-            text, first = self._fitting(row.text), not context
+            text, first = self._cut_to_fit(row.text), not context
             if sum(map(len, context)) + self._length(text, first) > self.limit:
                 break
             asked.append(self._requests(context, text, first))
@@ -96,7 +96,7 @@ class Prompter:
         return [Request((*context, given), scored + self.ending) for given, scored in examples]
 
     def _tokenise(self, text: str, first: bool) -> list[Example]:
-        """[label] examples. Each is tokenised whole, then cut where what is given ends."""
+        """Tokenise the text with each label, and split the tokens into given and scored."""
         parts = [self._parts(text, label) for label in self.labels]
         givens = list(dict.fromkeys(given for given, _ in parts))
         encoded = self._encode([*givens, *map("".join, parts)], first)
@@ -126,18 +126,18 @@ class Prompter:
         examples = self._examples(text, first)
         return max(len(given) + len(scored) for given, scored in examples) + len(self.ending)
 
-    def _fitting(self, text: str) -> str:
-        return fitting(text, lambda start: self._length(start, first=True), self.limit)
+    def _cut_to_fit(self, text: str) -> str:
+        return cut_to_fit(text, lambda start: self._length(start, first=True), self.limit)
 
     def _ending(self) -> Tokens:
         wholes = (given + scored for given, scored in self._examples("a", False))
-        if nested(list(wholes), self.labels) and self.scoring == "direct":
+        if has_prefix_label(list(wholes), self.labels) and self.scoring == "direct":
             return self._encode([self.template.opening + "a"], first=False)[0][:1]
         return ()
 
 
-def nested(tokens: Sequence[Tokens], labels: Sequence[str]) -> bool:
-    """True if one label's tokens start another's. Labels with the same tokens are refused."""
+def has_prefix_label(tokens: Sequence[Tokens], labels: Sequence[str]) -> bool:
+    """True if one label's tokens are a prefix of another's. Identical ones are refused."""
     found = False
     for (one, name), (other, rival) in pairwise(sorted(zip(tokens, labels, strict=True))):
         if one == other:

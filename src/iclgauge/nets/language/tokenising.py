@@ -25,11 +25,11 @@ class PieceTokenizer:
         self._start = tuple(takewhile(lambda token: token not in bare[:1], marked))
 
     def at_start(self, pieces: Sequence[str]) -> list[Tokens]:
-        """Each piece as the start of a prompt, after whatever token the tokenizer starts with."""
+        """Tokenise each piece as the start of a prompt, after any start token."""
         return [self._start + tokens for tokens in self.encode(pieces)]
 
     def later(self, pieces: Sequence[str]) -> list[Tokens]:
-        """Each piece as it is tokenised after other text."""
+        """Tokenise each piece as if it followed other text."""
         found: dict[str, Tokens] = {}
         for anchor, lead in [*self._anchors.items(), ("", ())]:
             if not (waiting := [piece for piece in pieces if piece not in found]):
@@ -42,7 +42,7 @@ class PieceTokenizer:
         return [found[piece] for piece in pieces]
 
     def as_text(self, text: str) -> str:
-        """A user's "<|endoftext|>" is text. Only control tokens that skip this step are real."""
+        """Escape control tokens, so that a user's "<|endoftext|>" is read as plain text."""
         return self._control.sub(lambda found: found[0][0] + _BREAK + found[0][1:], text)
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
@@ -68,6 +68,6 @@ class PieceTokenizer:
 
 
 def shared_length(first: Tokens, second: Tokens) -> int:
-    """How many tokens the two start with in common."""
+    """Count the tokens in the common prefix."""
     pairs = zip(first, second, strict=False)
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))

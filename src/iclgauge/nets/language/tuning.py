@@ -1,4 +1,4 @@
-"""The weights of a language model that fine-tuning moves, as one flat vector."""
+"""The weights of a language model that fine-tuning changes, as one flat vector."""
 
 import hashlib
 import math
@@ -47,7 +47,7 @@ class Holder(nn.Module):
 
 
 class Tuning:
-    """Takes over `model`: LoRA adds its layers in place. Dropout stays off throughout."""
+    """The tunable weights of `model`, to which LoRA adds layers in place. Dropout stays off."""
 
     def __init__(self, model: LanguageModel, method: Method, rank: int = 8) -> None:
         self.model, self.method, self.rank = model, method, rank
@@ -69,7 +69,7 @@ class Tuning:
         return found.hexdigest()
 
     def initial(self, seed: int) -> Tensor:
-        """Values at which the model is as it was loaded."""
+        """Return the parameters that reproduce the pretrained model."""
         if self.method == "none":
             return torch.zeros(0)
         if self.method == "full":
@@ -82,7 +82,7 @@ class Tuning:
         return theta
 
     def run(self, theta: Tensor, work: Callable[[], T]) -> T:
-        """Do `work` while the model has these [parameter] values."""
+        """Call `work` with the model's weights set to `theta`."""
         if self.method == "none":
             return work()
         weights = self.layout.split(theta.to(self.model.network.device))
@@ -90,7 +90,7 @@ class Tuning:
         return done
 
     def files(self, theta: Tensor) -> dict[str, bytes]:
-        """What peft (an adapter) or transformers (a whole model) would save, by file name."""
+        """Return the files that peft (an adapter) or transformers (a model) saves, by name."""
         parts = self.layout.split(theta.detach().cpu())
         state = {name.removeprefix("held."): part.clone() for name, part in parts.items()}
 
@@ -107,7 +107,7 @@ class Tuning:
         return saved_files(save)
 
     def from_adapter(self, content: bytes) -> Tensor | None:
-        """The values in an adapter's weights file, or None if they do not fit this model."""
+        """Read an adapter's weights file. Return None if it does not fit this model."""
         stored = safetensors.torch.load(content)
         names = {n: n.removeprefix("held.").replace(".default", "") for n in self.layout.shapes}
         shapes = {names[name]: shape for name, shape in self.layout.shapes.items()}
@@ -116,8 +116,8 @@ class Tuning:
         return self.layout.join({ours: stored[theirs] for ours, theirs in names.items()})
 
 
-class Tuned:
-    """Scores as the language model does with these values, and resumes long passes."""
+class TunedModel:
+    """The language model with parameters `theta`. Its scores are checkpointed."""
 
     def __init__(self, tuning: Tuning, theta: Tensor) -> None:
         self.name, self._tuning, self._theta = tuning.model.name, tuning, theta
@@ -148,7 +148,7 @@ class Tuned:
 
 
 def saved_files(save: Callable[[str], object]) -> dict[str, bytes]:
-    """What `save` writes into a folder, by file name."""
+    """Return the files that `save` writes into a folder, by name."""
     try:
         with tempfile.TemporaryDirectory() as folder, quietly():
             save(folder)

@@ -19,7 +19,7 @@ EXPERIMENTS: dict[str, Experiment] = {
 
 
 def chosen(names: Sequence[str], settings: ReproduceSettings) -> tuple[list[str], dict[str, str]]:
-    """The experiments to run, and why any is left out."""
+    """Return the experiments to run, and why any is left out."""
     for name in names:
         if name not in EXPERIMENTS:
             raise InputError(

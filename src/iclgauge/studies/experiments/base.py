@@ -1,4 +1,4 @@
-"""What an experiment is made of, and the models that the experiments share."""
+"""The `Experiment` type, and the training recipes that experiments share."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -40,7 +40,7 @@ def points(
 
 
 def algorithm_1(scale: Scale, samples: int) -> dict[str, Any]:
-    """Section 5's recipe: GPT-2, batches of sqrt(N), 200 steps of size 1 / t."""
+    """Return section 5's recipe: GPT-2, batches of sqrt(N), 200 steps of size 1 / t."""
     width, layers, heads = (256, 12, 8) if scale == "paper" else (32, 2, 2)
     return {
         "width": width,
@@ -56,7 +56,7 @@ def algorithm_1(scale: Scale, samples: int) -> dict[str, Any]:
 
 
 def learning_recipe(scale: Scale, samples: int) -> dict[str, Any]:
-    """A recipe under which `task:signed-recurrence` is learned from the context."""
+    """Return a recipe under which `task:signed-recurrence` is learned from the context."""
     return {
         "width": 32,
         "layers": 2,

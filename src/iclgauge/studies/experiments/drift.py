@@ -34,9 +34,9 @@ def _along(table: pl.DataFrame, metric: str, weights: str) -> Trace:
 
 
 def _size(table: pl.DataFrame, weights: str) -> Trace:
-    """Each seed has a path of its own, so the signs may differ."""
+    """Take the discrepancy's absolute value, since each seed's path may give another sign."""
     signed = _along(table, "discrepancy", weights)
-    return signed.holding(np.abs(signed.values))
+    return signed.with_values(np.abs(signed.values))
 
 
 def _claims(table: pl.DataFrame) -> Iterator[Claim]:

@@ -47,7 +47,7 @@ def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
 
 
 def _by_distance(table: pl.DataFrame, metric: str, task: str, learner: str = "model") -> Trace:
-    """Along |q - v| = |w - g| sqrt(1/N1 + 1/N2), where g is v's share of the first component."""
+    """Trace along |q - v| = |w - g| sqrt(1/N1 + 1/N2), for v's share g of the first component."""
     g = _LEARNED_SHARE
     if task == PAPER:
         g = overlap_weight_printed(

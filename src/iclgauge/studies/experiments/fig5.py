@@ -31,7 +31,7 @@ def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
 
 def _since_start(table: pl.DataFrame, metric: str, horizon: int) -> Trace:
     found = trace(table, metric, "step", horizon=horizon)
-    return found.holding(found.values - found.values[:, :1])
+    return found.with_values(found.values - found.values[:, :1])
 
 
 def _claims(table: pl.DataFrame) -> Iterator[Claim]:

@@ -38,7 +38,7 @@ DEPARTURES = [
 
 
 def grid(*, whole: bool = False) -> Iterator[tuple[str, int, int]]:
-    """The axis that varies, N, and the horizon. The whole grid has every N at every horizon."""
+    """Yield the axis that varies, N and the horizon. `whole` crosses every N and horizon."""
     horizons, sizes = (HORIZONS, SIZES) if whole else (SHORT_HORIZONS, TWO_SIZES)
     yield from (("samples", n, horizon) for n in SIZES for horizon in horizons)
     yield from (("horizon", n, horizon) for n in sizes for horizon in HORIZONS)
@@ -120,7 +120,7 @@ def horizon_claims(table: pl.DataFrame, task: str) -> Iterator[Claim]:
 
 
 def learning_claims(table: pl.DataFrame, task: str) -> Iterator[Claim]:
-    """Controls, which the paper takes for granted."""
+    """Yield the controls: that the model learns at all, which the paper takes for granted."""
     n = TWO_SIZES[-1]
     model, zero, bayes = (
         _by_horizon(table, "target", task, n, learner) for learner in ("model", "zero", "bayes")
@@ -163,7 +163,7 @@ def rollout_gap_panel(table: pl.DataFrame, task: str) -> Panel:
 
 
 def _sizes(table: pl.DataFrame) -> list[int]:
-    """The values of N at which the horizon varies."""
+    """List the values of N at which the horizon varies."""
     return levels(table, "samples", axis="horizon")
 
 

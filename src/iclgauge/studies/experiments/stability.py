@@ -24,7 +24,7 @@ _AXES = ("samples", _BRIEF, "batch_size", "steps", "alpha", "layers", "max_norm"
 
 
 def _variations(scale: Scale) -> Iterator[tuple[str, Any, dict[str, Any]]]:
-    """The axis, the value on it, and the options that differ from the base."""
+    """Yield the axis, the value on it, and the options that differ from the base."""
     one_option = {
         "samples": _SIZES,
         "batch_size": (5, 10, 20, 40),

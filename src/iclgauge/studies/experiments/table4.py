@@ -1,4 +1,4 @@
-"""Table 4: GPT-2 tuned on movie reviews, behind demonstrations mixed with verse."""
+"""Table 4: GPT-2 tuned on movie reviews, prompted with a mix of reviews and verse."""
 
 import hashlib
 import math
@@ -97,7 +97,7 @@ def _chart(table: pl.DataFrame) -> Chart:
             curves = [model.curve("model")]
             if name in coin:
                 words = _of(table, f"{name}_{domain}", ["bag of words"] * len(MIXES))
-                tossed = model.holding(0 * model.values + coin[name])
+                tossed = model.with_values(0 * model.values + coin[name])
                 curves += [
                     tossed.curve("coin", role="baseline"),
                     words.curve("bag of words", role="baseline"),

@@ -44,7 +44,7 @@ def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
 
 
 def _along(table: pl.DataFrame, metric: str, axis: str) -> Trace:
-    """Over the sizes that fit in memory."""
+    """Trace the metric over the sizes that fitted in memory."""
     return trace(table, metric, axis, axis=axis).present()
 
 

@@ -40,7 +40,7 @@ _DRAWS = 4
 def measure_mixes(
     review_files: Sequence[str | Path], verse_files: Sequence[str | Path], settings: MixSettings
 ) -> Iterator[Measurement]:
-    """`review_files` hold the negative and the positive sentences, one a line."""
+    """Measure every mix. `review_files` hold negative and positive sentences, one a line."""
     rng, n, m = np.random.default_rng(settings.seed), settings.samples, settings.queries
     reviews, verse = (
         _shuffled(name, rows, needed, rng)
@@ -90,7 +90,7 @@ def measure_mixes(
 
 
 def word_divergence(first: Sequence[str], second: Sequence[str]) -> float:
-    """KL(first || second) in nats, of word frequencies with 1/2 added for each word of either.
+    """Return KL(first || second) of word frequencies in nats, with 1/2 added to each count.
 
     >>> round(word_divergence(["a a a"], ["b b b"]), 3)  # 3/4 ln 7
     1.459
@@ -103,7 +103,7 @@ def word_divergence(first: Sequence[str], second: Sequence[str]) -> float:
 
 
 def _divergences(reviews: list[Row], verse: list[Row]) -> Iterator[Measurement]:
-    """Small samples differ by chance, so two samples of reviews are compared as well."""
+    """Compare the word frequencies, with two samples of reviews as a control for chance."""
     size = min(len(verse), len(reviews) // 2)
     one, other, lines = (
         [row.text for row in rows[:size]] for rows in (reviews, reviews[size:], verse)
@@ -116,7 +116,7 @@ def _divergences(reviews: list[Row], verse: list[Row]) -> Iterator[Measurement]:
 def _nested_prompts(
     reviews: Sequence[Row], verse: Sequence[Row], rng: np.random.Generator
 ) -> list[list[Row]]:
-    """A prompt for each mix. Each swaps one more review for a line of verse with its label."""
+    """Draw a prompt for each mix. Each swaps one more review for verse with the same label."""
     labels = rng.permutation(np.resize(rng.permutation(_LABELS), SHOTS))
 
     def drawn(pool: Sequence[Row]) -> list[Row]:

@@ -25,7 +25,7 @@ _CONSTANTS = ("loss_max", "gradient_norm", "smoothness", "input_lipschitz")
 
 
 def measure(cells: Sequence[Trainable]) -> list[list[Measurement]]:
-    """The cells differ in nothing but their seeds and weights."""
+    """Train and measure cells that differ only in their seeds and weights."""
     settings, steps = cells[0].settings, cells[0].study.recipe.steps
     if settings.measure == "stability":
         return [list(_stability(cell)) for cell in cells]
@@ -95,7 +95,7 @@ def _by_shots(
 
 
 def _all_constants(cell: Trainable, model: Forecaster, on: Scored) -> Iterator[Measurement]:
-    """Those that can be measured, of the unclipped loss. M is of every episode that was scored."""
+    """Measure what constants it can, of the unclipped loss. M covers every scored episode."""
     samples = (each for each in (on.target, on.train, on.source) if each)
     parts, settings = [replace(each.episodes, cap=None) for each in samples], cell.settings
     found = measure_constants(model, parts[0], samples=settings.probes, seed=settings.seed)
@@ -135,6 +135,5 @@ def _constants(cell: Trainable, theta: Tensor) -> Iterator[Measurement]:
     found = measure_constants(model, cell.validation, samples=settings.probes, seed=settings.seed)
     if found.not_measured and (model.network.size <= SECOND_ORDER_UP_TO or not found.gradient_norm):
         raise RuntimeError(next(iter(found.not_measured.values())))
-    names = (*_CONSTANTS, "unconverged")
-    values = found.model_dump(include=set(names), exclude=set(found.not_measured))
+    values = found.model_dump(include={*_CONSTANTS, "unconverged"}, exclude=set(found.not_measured))
     yield from (Measurement(metric=name, value=value) for name, value in values.items())

@@ -93,7 +93,7 @@ class Trainable(Prepared):
 
 
 def prepare(inputs: Inputs, settings: CellSettings, module: nn.Module | None = None) -> Trainable:
-    """For our transformer, or for the user's `module`."""
+    """Set up the training of our transformer, or of the user's `module`."""
     cell = Prepared.of(inputs, settings)
     study = set_up(cell.inputs.splits, settings, settings.step_count, module).study
     weights = _weights(study, cell.inputs.splits.adapt, settings)
@@ -103,7 +103,7 @@ def prepare(inputs: Inputs, settings: CellSettings, module: nn.Module | None = N
 
 
 def group_weights(groups: Names, shares: dict[str, float]) -> Floats:
-    """Each named group's share, spread evenly over its samples; the rest over all others.
+    """Spread each named group's share evenly over its samples, and the rest over the others.
 
     >>> group_weights(np.array(["a", "a", "b", "c"]), {"a": 0.2}).tolist()
     [0.1, 0.1, 0.4, 0.4]

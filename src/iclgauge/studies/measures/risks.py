@@ -38,7 +38,7 @@ def measured(metric: str, interval: Interval, **where: Any) -> Measurement:
 
 
 def by_position(part: str, losses: Floats, sample: Sample, name: str) -> Iterator[Measurement]:
-    """The mean of [episode, step] losses, then that of the last step, and then each step's."""
+    """Yield the mean of [episode, step] losses, that of the last step, and each step's."""
     yield measured(part, risk(losses, sample.episodes, sample.weights), learner=name)
     steps = [risk(each, sample.episodes, sample.weights) for each in losses.T]
     yield measured(f"{part}_last", steps[-1], learner=name)
@@ -49,7 +49,7 @@ def by_position(part: str, losses: Floats, sample: Sample, name: str) -> Iterato
 def risks(
     name: str, learner: EpisodeModel[NumericEpisodes], on: Scored, *, swaps: bool = True
 ) -> Iterator[Measurement]:
-    """Without `swaps`, the model is not tried behind another episode's context."""
+    """Yield the learner's risks and gaps. `swaps` adds the control with a swapped context."""
     samples = {"train": on.train, "target": on.target}
     losses = {part: _losses(learner, sample) for part, sample in samples.items()}
     if on.source is not None:

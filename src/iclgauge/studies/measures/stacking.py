@@ -16,7 +16,7 @@ from iclgauge.training.study import Study
 def train_together(
     studies: Sequence[Study[NumericEpisodes]], observe: Observer, at: Collection[int]
 ) -> None:
-    """Each study gets the batches that it would get alone. `observe` is given its position."""
+    """Train each study on the batches that it would get alone. `observe` gets its position."""
     if len(studies) == 1 or studies[0].stream is not None:
         # Replicas of one trainer would share a stream of fresh episodes.
         for position, study in enumerate(studies):
@@ -26,7 +26,7 @@ def train_together(
 
             study.trainer.watch([study.replica], placed, at, "Training")
         return
-    # Replicas that share a seed and a weights object are taken for twins, so none may.
+    # Replicas that share a seed and a weights object count as twins, so give each its own.
     replicas = [
         replace(study.replica, weights=np.ones(len(study.train)))
         if study.replica.weights is None
