@@ -115,7 +115,7 @@ def rollout(device, repeats):
     median_seconds(sides, 1)
     ours, theirs = median_seconds(sides, repeats)
     work = "rollout of 24 steps behind 96, 48/2/4, 128 episodes"
-    yield work, f"{ours:.3f} s", f"{theirs:.3f} s", f"{theirs / ours:.1f} x", "8 x"
+    yield work, f"{ours:.3f} s", f"{theirs:.3f} s", f"{theirs / ours:.1f} x", "1 x"
 
 
 def screen_time(device, repeats):

@@ -28,5 +28,4 @@ from .errors import DivergenceError as DivergenceError
 from .errors import InputError as InputError
 from .nets.learner import Forecaster as Forecaster
 from .records.audit import AuditResult as AuditResult
-from .records.audit import CertifyResult as CertifyResult
 from .records.check import CheckResult as CheckResult

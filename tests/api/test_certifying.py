@@ -48,7 +48,7 @@ def gaps(result):
 
 
 def test_the_result_is_an_audits_record():
-    assert type(certify(backtest())) is iclgauge.CertifyResult is iclgauge.AuditResult
+    assert type(certify(backtest())) is iclgauge.AuditResult
 
 
 @pytest.mark.parametrize("named", [True, False])

@@ -53,6 +53,17 @@ def finished(tmp_path_factory):
 
 
 @pytest.mark.slow
+def test_a_large_backtest_asks_for_earlier_cutoffs_only_to_choose_an_ensemble():
+    series = np.random.default_rng(0).normal(size=(200, 40))
+    options = {"learner": {"mean": lambda past: [past.mean()] * 2}, "horizon": 2, "cutoffs": 6}
+    alone, joined = (
+        iclgauge.audit(series, model=more, diagnostics="off", **options)
+        for more in ([], ["ensemble"])
+    )
+    assert [each.models["mean"].calls for each in (alone, joined)] == [1200, 1400]
+    assert alone.forecasts.interval_coverage[90] == pytest.approx(0.9, abs=0.03)
+
+
 def test_adding_a_model_calls_only_that_model_and_trains_nothing(finished, tmp_path, steps):
     (run, options, before), old, new = finished, [], []
     run = shutil.copytree(run, tmp_path / "run")

@@ -95,6 +95,15 @@ def test_a_folder_of_weights_and_fitted_models_give_the_local_result(
     assert again.models[bolt].calls == 0 < remote.models[bolt].calls
 
 
+def test_a_tuned_model_travels_with_its_weights(cluster, tmp_path, monkeypatch):
+    tuned = f"tuned:{save_chronos('bolt', tmp_path / HIDDEN)}"
+    options = OPTIONS | {"model": tuned, "steps": 4, "lr": 0.01, "batch_size": 4, "samples": 32}
+    iclgauge.audit(SERIES, out=tmp_path / "local", **options)
+    monkeypatch.setattr("iclgauge.learners.tuned_chronos.TunedPipeline.predict", None)
+    iclgauge.audit(SERIES, out=tmp_path / "remote", scheduler=cluster[0], **options)
+    assert_same(tmp_path / "remote", tmp_path / "local")
+
+
 def test_each_worker_loads_a_users_class_once_and_sees_no_later_cutoff_first(
     cluster, own, tmp_path
 ):

@@ -110,6 +110,10 @@ def test_the_cutoffs_of_undated_series_are_named_in_plain_words():
         "the last cutoff",
     ]
     assert board.slice_name("region", "the last") == 'region "the last"'
+    table = panel(2, 3, 1, period=Groups(names, panel(2, 3, 1).period.codes))
+    answer = parts(result_of(table, 1.0 + 3 * (table.period.codes == 2)))["failures"].answer
+    assert answer.headline.endswith("worst for the last cutoff (4).")
+    assert answer.brief == "the last cutoff"
 
 
 @pytest.mark.parametrize(

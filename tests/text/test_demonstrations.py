@@ -47,20 +47,20 @@ def test_the_demonstration_that_matters_is_named_with_its_sign():
     assert {each.difference.mean for each in own if each.name not in clear} == {0}
     assert {each.kind for each in result.text.changes} >= {"draw", "retrieved", "shuffled_labels"}
     assert result.models[result.chosen].calls <= 6 * len(ROWS)
-    assert said(result, "demonstrations").startswith("It hangs on them")
+    assert said(result, "demonstrations").startswith("They matter")
 
 
 @slow
 def test_prompts_that_differ_only_by_luck_are_rarely_said_to_matter():
-    def hangs(seed):
+    def depends(seed):
         def guessing(messages):
             luck = sha256(f"{seed}{messages}".encode()).digest()[0] % 4
             return keyword(messages[-1]["content"]) if luck else "no idea"
 
         result = iclgauge.audit(ROWS, learner=guessing, prompt=PROMPT, demos=DEMOS, effort="quick")
-        return said(result, "demonstrations").startswith("It hangs")
+        return said(result, "demonstrations").startswith("They matter")
 
-    assert sum(map(hangs, range(12))) <= 2
+    assert sum(map(depends, range(12))) <= 2
 
 
 def test_no_row_is_scored_behind_demonstrations_that_any_scored_row_is_among():

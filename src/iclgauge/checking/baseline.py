@@ -196,9 +196,10 @@ def _latest_series(table: PredictionTable, period: Groups, ticks: Floats) -> pl.
 
 def _values(grid: "Grid", series: pl.DataFrame) -> pl.DataFrame:
     """Keep the series up to their last scored value, so that later files need not repeat it."""
-    names = pl.Series(grid.names).gather(grid.series_at(np.arange(len(grid.times))))
-    frame = pl.DataFrame({"series": names, "time": as_ticks(grid.times), "values": grid.values})
-    frame = frame.with_columns(**covariate_columns(grid.covariates))
-    ends = series.group_by("series").agg(pl.col("end").max())
-    frame = frame.filter(grid.observed).join(ends, "series", maintain_order="left")
-    return frame.filter(pl.col("time") <= pl.col("end")).drop("end")
+    names, last = pl.Series(grid.names), series.group_by("series").agg(pl.col("end").max())
+    ends = names.replace_strict(last["series"], last["end"], default=-np.inf).to_numpy()
+    ticks, lengths = as_ticks(grid.times), np.diff(grid.bounds)
+    kept = grid.observed & (ticks <= ends.repeat(lengths))
+    names = names.gather(np.arange(len(names), dtype=np.uint32).repeat(lengths))
+    frame = pl.DataFrame({"series": names, "time": ticks, "values": grid.values})
+    return frame.with_columns(**covariate_columns(grid.covariates)).filter(kept)

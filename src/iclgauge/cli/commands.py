@@ -127,7 +127,7 @@ def stability(
     common: Common = PLAIN,
     settings: Annotated[groups.StabilitySettings | None, FLAT] = None,
 ) -> None:
-    """Measure how much training hinges on single samples, and on which."""
+    """Measure how much training depends on single samples, and on which."""
     from iclgauge.reports.stability import print_stability
 
     options = given(settings)

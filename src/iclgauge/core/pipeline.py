@@ -165,7 +165,8 @@ def _predict(runner: Runner, line_up: LineUp, problem: Problem) -> Entry:
     each = line_up.candidates[runner.name]
     holdout, validation = problem.holdout, problem.development.validation
     # Validation goes first, since the holdout's histories contain its answers.
-    if validation and problem.needs_validation:
+    combined = any(other.learner.combines for other in line_up.candidates.values())
+    if validation and (problem.needs_validation or combined):
         runner.predict(validation.queries)
     predicted, stepwise = holdout.rows(runner.predict(holdout.queries)), None
     if "stepwise" in runner.capabilities or holdout.queries.shape[1] == 1:

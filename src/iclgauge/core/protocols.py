@@ -93,7 +93,11 @@ class Examples:
 
     def rows(self, predicted: Predictions) -> Predictions:
         """Predictions for the queries, as a column of the table."""
-        return predicted.take(self.observed)
+        if (observed := self.observed).all() and predicted.replies is None:
+            point, levels = predicted.point.ravel(), predicted.quantiles  # views, to save memory
+            quantiles = None if levels is None else levels.reshape(len(point), -1)
+            return replace(predicted, point=point, quantiles=quantiles)
+        return predicted.take(observed)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -249,6 +249,3 @@ def _views() -> ModuleType:
     from iclgauge.reports import notebook  # It imports this module.
 
     return notebook
-
-
-CertifyResult = AuditResult

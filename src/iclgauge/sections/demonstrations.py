@@ -66,7 +66,7 @@ class _Trial:
 
 @register
 class Changes(TextSection):
-    name, title, order = "demonstrations", "Does it hang on the demonstrations?", 20
+    name, title, order = "demonstrations", "Do the demonstrations matter?", 20
     topic, template = "Demonstrations", _TEMPLATE
     diagnostic = True
 
@@ -181,11 +181,11 @@ class Changes(TextSection):
             f"by {number(abs(points.mean))} points ({points.low:+.0f} to {points.high:+.0f})"
         )
         tried, p_value = counted(len(small), "change"), result.text.changes_p_value
-        hangs = clear or (p_value is not None and p_value <= _TEST_LEVEL)
+        shown = clear or (p_value is not None and p_value <= _TEST_LEVEL)
         low, high = (rate(end(each.accuracy.mean for each in small)) for end in (min, max))
         headline = (
-            f"{'It hangs on them' if hangs else 'Not shown'}: over {tried}, accuracy runs from "
-            f"{low} to {high} on {rows}, which {'is unlikely to' if hangs else 'could'} be chance. "
+            f"{'They matter' if shown else 'No clear effect'}: over {tried}, accuracy runs from "
+            f"{low} to {high} on {rows}, which {'is unlikely to' if shown else 'could'} be chance. "
             f"The largest effect: {effect}{_versus_own(largest)}."
         )
         if not points.mean:

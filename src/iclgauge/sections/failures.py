@@ -82,10 +82,10 @@ class Failures(Section):
         for column in (columns := board.telling_columns()):
             worst = max(result.breakdowns[column].slices, key=lambda x: x.errors[model.name])
             if (error := worst.errors[model.name]) >= _NOTABLY_WORSE * model.error:
-                heading, name = board.heading(column), shortened(worst.name, 40)
-                brief = brief or (f"{heading} {name}" if name.isdecimal() else name)
-                name = name if column == "step" else f'"{name}"'
-                peaks.append(f"{heading} {name} ({scale.value(error)})")
+                named, name = board.slice_name(column, worst.name), shortened(worst.name, 40)
+                bare = name.isdecimal() or name.endswith("the last")
+                brief = brief or (named.replace('"', "") if bare else name)
+                peaks.append(f"{named} ({scale.value(error)})")
         overall = f"The {scale.name} of {model.short} is {scale.value(model.error)} overall"
         if peaks:
             return Answer(

@@ -51,7 +51,8 @@ def f1_scores(truth: Ints, predicted: Ints, labels: int) -> Floats:
 def macro_f1(truth: Ints, predicted: Ints, labels: int) -> Interval:
     """Return macro F1 with a bootstrap interval, re-centred as resampling loses rare labels."""
     value = float(np.nanmean(f1_scores(truth, predicted, labels)))
-    picks = np.random.default_rng(0).integers(len(truth), size=(_RESAMPLES, len(truth)))
+    rng = np.random.default_rng(0)
+    picks = (rng.integers(len(truth), size=len(truth)) for _ in range(_RESAMPLES))
     again = np.array([np.nanmean(f1_scores(truth[p], predicted[p], labels)) for p in picks])
     if not np.ptp(again):
         return Interval(mean=value, low=None, high=None)

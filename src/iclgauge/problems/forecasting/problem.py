@@ -27,7 +27,7 @@ from iclgauge.data.series.splitting import SeriesData
 from iclgauge.data.splits import Splits
 from iclgauge.problems.forecasting.ablation import Ablated
 from iclgauge.problems.forecasting.histories import history_splits, loss_for, naive_errors, spreads
-from iclgauge.problems.forecasting.intervals import Calibrator
+from iclgauge.problems.forecasting.intervals import Calibrator, by_variable
 from iclgauge.problems.forecasting.queries import SeriesQueries
 from iclgauge.problems.numeric import NumericDevelopment, NumericProblem, without_holdouts
 from iclgauge.run import folder
@@ -47,7 +47,6 @@ _MOST_VALUES_FOR_ETS = 100_000
 class ForecastingProblem(NumericProblem):
     metrics = ("mae", "rmse", "mase", "wape", "smape", "bias", "wql", "coverage")
     baselines = ("zero", "last_value", "seasonal", "ridge", "ridge_in_context")
-    needs_validation = True
 
     def __init__(self, data: SeriesData, settings: AuditSettings) -> None:
         self.data, self.settings, plan = data, settings, data.backtest
@@ -67,6 +66,11 @@ class ForecastingProblem(NumericProblem):
         room = ((plan.fit_stop - earliest) // plan.horizon).clip(0)
         counts = np.minimum(np.minimum(wanted, room), plan.cutoffs)
         origins, later = rolling_origins(plan.fit_stop, counts, plan.horizon)
+        # A large backtest calibrates the intervals by itself.
+        self.needs_validation = bool(
+            np.median(plan.cutoffs[scored]) < _HOLDOUT_PER_VALIDATION
+            or len(self.holdout.queries) < _HOLDOUT_PER_VALIDATION * _VALIDATION_FORECASTS
+        )
         count = int(np.clip(len(self.holdout.queries) // 4, 1, min(_SAMPLES, len(scored))))
         spread_out = scored[np.linspace(0, len(scored) - 1, count).astype(int)]
         first_cutoffs = (plan.end - plan.cutoffs * plan.horizon)[spread_out]
@@ -101,7 +105,8 @@ class ForecastingProblem(NumericProblem):
 
     @cached_property
     def calibrator(self) -> Calibrator:
-        return Calibrator(self.grid, self.holdout, self.development.validation)
+        validation = self.development.validation if self.needs_validation else None
+        return Calibrator(self.grid, self.holdout, validation)
 
     def doubt(self, reason: str) -> None:
         """Add a reason not to trust the holdout to the notes, and to every certificate."""
@@ -250,7 +255,7 @@ class ForecastingProblem(NumericProblem):
         table = PredictionTable(
             series=Groups(grid.names, series).take(query),
             noun="series",
-            step=step,
+            step=step.copy(),  # A view would keep all three indices in memory.
             actual=answers[query, step, variable],
             scale=scale[query, variable],
             spread=spread[query, variable],
@@ -272,26 +277,29 @@ class ForecastingProblem(NumericProblem):
         """Nixtla's cross-validation layout. A value that was not observed or scored is null."""
         grid, queries, answers = self.grid, self.holdout.queries, self.holdout.answers
         assert isinstance(queries, SeriesQueries)
-        query, variable, step = np.indices(answers.mT.shape).reshape(3, -1)
-        ids = grid.ids(self.summary.variables)
-        places = grid.series_at(queries.end)[query] * ids.shape[1] + variable
+        ids = grid.ids(self.summary.variables)[grid.series_at(queries.end)]
+        order = np.argsort(ids, axis=None, kind="stable")
+        ends, steps = queries.end[order // ids.shape[1], None], np.arange(queries.horizon)
         whole = grid.times.dtype.kind != "M" and not (grid.times % 1).any()
         times = grid.times.astype(np.int64) if whole else grid.times
+
+        def column(values: Floats) -> Floats:
+            return by_variable(values)[order].ravel()
+
         columns = {
-            "unique_id": pl.Series(ids.ravel()).gather(places),
-            "ds": times[queries.end[query] + step],
-            "cutoff": times[queries.end[query] - 1],
-            "y": answers.mT.ravel(),
+            "unique_id": pl.Series(ids.ravel()).gather(order.repeat(len(steps))),
+            "ds": times[ends + steps].ravel(),
+            "cutoff": times[ends - 1].repeat(len(steps)),
+            "y": column(answers),
         }
         for name in audit.result.models:
             predicted = audit.runners[name].predict(queries)
-            columns[name] = predicted.point.mT.ravel()
+            columns[name] = column(predicted.point)
             for level in predicted.levels:
                 side = f"{'lo' if level < 0.5 else 'hi'}-{abs(200 * level - 100):.4g}"
                 quantile = np.asarray(predicted.quantile(level))
                 if level != 0.5 or not np.array_equal(quantile, predicted.point, equal_nan=True):
-                    columns[f"{name}-{'median' if level == 0.5 else side}"] = quantile.mT.ravel()
+                    columns[f"{name}-{'median' if level == 0.5 else side}"] = column(quantile)
         written_out = io.BytesIO()
-        frame = pl.DataFrame(columns, nan_to_null=True)
-        frame.sort("unique_id", maintain_order=True).write_parquet(written_out)
+        pl.DataFrame(columns, nan_to_null=True).write_parquet(written_out)
         return written_out.getvalue()
