@@ -10,7 +10,7 @@ from iclgauge.core import registry
 from iclgauge.core.leaderboard import Entry, build_leaderboard
 from iclgauge.core.table import DECILES, Groups, Predictions, PredictionTable
 from iclgauge.settings.scoring import ScoringSettings
-from iclgauge.stats.prediction_intervals import Forecasts
+from iclgauge.stats.prediction_intervals import ForecastArrays
 
 MODELS = ("naive", "chronos-bolt-tiny")
 CONTEXT = 336
@@ -52,7 +52,7 @@ SETS = {
 
 @dataclass(frozen=True)
 class Backtest:
-    forecasts: Forecasts
+    forecasts: ForecastArrays
     actual: np.ndarray
     spread: np.ndarray
     """[forecast]: the context's standard deviation."""
@@ -145,7 +145,7 @@ def backtest(folder, name, model, out):
                 actual.append(future)
     series, period, scale, floor = map(np.array, zip(*rows, strict=True))
     point = np.array([np.resize(context[-lag:], horizon) for context in contexts])
-    forecasts = Forecasts(point, None, (), scale, series, period, floor)
+    forecasts = ForecastArrays(point, None, (), scale, series, period, floor)
     if model != "naive":
         cache = Path(out) / f"{name} {model}.npy".replace(" ", "_")
         if not cache.exists():

@@ -17,10 +17,10 @@ import numpy as np
 from pretrained_subjects import SHARES, Chat, Prices, Recurrences
 
 from iclgauge.files import write_atomically
-from iclgauge.records.studies import Chart, Panel
+from iclgauge.records.studies import Chart, ChartPanel
 from iclgauge.reports.studies.charts import render
 from iclgauge.studies.evidence import Claim, estimate, knee, log_slope, slope, upturn
-from iclgauge.studies.table import Trace
+from iclgauge.studies.table import SeedCurves
 
 SEEDS = list(range(8))
 
@@ -93,7 +93,7 @@ def claims(subject, found):
 
 def panels(subject, found):
     def curve(name, label, x, shape=lambda values: values, **how):
-        return Trace(list(x), SEEDS, shape(found[name].values)).curve(label, **how)
+        return SeedCurves(list(x), SEEDS, shape(found[name].values)).curve(label, **how)
 
     sizes, steps, two = subject.sizes, subject.steps, subject.two_sizes
     betas = [curve("beta", "any sample", sizes), curve("latest", "the latest", sizes)]
@@ -103,7 +103,7 @@ def panels(subject, found):
         for n in two
     ]
     marks = {f"ln {n}": math.log(n) for n in two}
-    panel = partial(Panel, title=subject.name)
+    panel = partial(ChartPanel, title=subject.name)
     return [
         panel(x_label="N", y_label="beta", curves=betas, log_x=True, log_y=True),
         panel(
@@ -135,7 +135,7 @@ def main():
     for subject in (kind(given.data) for kind in (Recurrences, Prices, Chat)):
         seeds = [measured(subject, seed, given.out) for seed in SEEDS]
         found = {
-            name: Trace(list(range(len(first))), SEEDS, np.array([own[name] for own in seeds]))
+            name: SeedCurves(list(range(len(first))), SEEDS, np.array([own[name] for own in seeds]))
             for name, first in seeds[0].items()
         }
         print(f"\n{subject.name}: {found['seconds'].values.sum():.0f} CPU seconds")

@@ -93,7 +93,7 @@ def one_draw(data, name, draw, shared):
         "searched": searched.shown,
         "dspy": lambda _: theirs,
     }.items():
-        holdout = problem.holdout.behind(shown)
+        holdout = problem.holdout.with_demonstrations(shown)
         found[key] = 1 - holdout.rows(runner.predict(holdout.queries)).point.mean()
     return found
 

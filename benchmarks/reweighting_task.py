@@ -19,7 +19,7 @@ from iclgauge.measure.risk import episode_losses
 from iclgauge.problems.inputs import load_inputs
 from iclgauge.reweight.diagnostics import effective_size
 from iclgauge.reweight.eq5 import Eq5
-from iclgauge.reweight.weighting import Shift
+from iclgauge.reweight.weighting import SourceAndTarget
 from iclgauge.settings.audit import AuditSettings
 from iclgauge.training.recipe import Replica
 
@@ -32,7 +32,9 @@ SIZES = {"samples": 1600, "horizon": 4, "target_samples": 4200, "split": "100/10
 
 def eq5(share, reach, splits, pilot):
     source, target = (HeadInputs(*pilot.features(part)) for part in (splits.train, splits.adapt))
-    return Eq5(share, reach)(Shift(source, target, splits.train.unit, splits.adapt.unit)).q
+    return Eq5(share, reach)(
+        SourceAndTarget(source, target, splits.train.unit, splits.adapt.unit)
+    ).q
 
 
 def skada_weights(adapter, describe, splits):

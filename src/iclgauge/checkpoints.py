@@ -62,7 +62,7 @@ class Checkpoint:
         self._last, self._wait = monotonic(), SECONDS_BETWEEN
 
     def load(self) -> Arrays | None:
-        """What was last saved. A damaged file counts as none, and the work is done again."""
+        """Return what was last saved. A damaged file counts as none, and the work is done again."""
         if self._store is None:
             return None
         saved = read_checked(self._store.folder / self._name)
@@ -82,14 +82,14 @@ class Checkpoint:
 
 
 def checked_bytes(arrays: Arrays) -> bytes:
-    """The arrays as safetensors, with a digest that reveals later damage."""
+    """Encode the arrays as safetensors, with a digest that reveals later damage."""
     content = {name: np.ascontiguousarray(each) for name, each in arrays.items()}
     content["digest"] = np.frombuffer(bytes.fromhex(_digest_of(content)), np.uint8)
     return safetensors.numpy.save(content)
 
 
 def read_checked(path: Path) -> Arrays | None:
-    """None if the file is absent or damaged."""
+    """Read what `checked_bytes` wrote, or return None if the file is absent or damaged."""
     try:
         saved = safetensors.numpy.load(path.read_bytes())
     except (OSError, SafetensorError):
@@ -99,7 +99,7 @@ def read_checked(path: Path) -> Arrays | None:
 
 
 def digest(parts: Iterable[object]) -> str:
-    """Of arrays by their values, and of anything else by its `repr`."""
+    """Hash arrays by their values, and anything else by its `repr`."""
     found = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):

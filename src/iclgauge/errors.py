@@ -30,7 +30,7 @@ class UnmetRequirementError(Exception):
 
 
 def out_of_memory(error: BaseException) -> bool:
-    """Whether an allocation failed, on any device."""
+    """True if an allocation failed, on any device."""
     # Only CUDA's allocator has a class for it. The rest raise a RuntimeError with these words.
     signs = (
         "out of memory",
@@ -52,7 +52,7 @@ def missing_extra(what: str, extra: str, error: ImportError) -> InputError:
 
 
 def explain(error: BaseException) -> str:
-    """Our own errors are whole sentences. Another's message needs its type to make sense."""
+    """Word an error for the user. Those of other libraries need their type to make sense."""
     if out_of_memory(error):
         return _lack_of_memory(error)
     ours = isinstance(error, InputError | DivergenceError)

@@ -16,7 +16,7 @@ import iclgauge
 from iclgauge import InputError
 from iclgauge.cli import main
 from iclgauge.data.tasks import load_task
-from iclgauge.learners.classical import Bayes, Uniform
+from iclgauge.learners.classical import Bayes, UniformTokens
 from iclgauge.learners.n_grams import NGram
 from iclgauge.nets.gpt2 import GPT2
 from iclgauge.nets.paper import PaperTransformer
@@ -122,7 +122,7 @@ class TestCrossEntropy:
         episodes = NoBayes(shots=3, horizon=3).episodes([[0, 1, 2, 0, 0, 0, 0]], vocabulary=3)
         assert NGram(1, 0.1).forecast(episodes, rollout=True).argmax(axis=2).tolist() == [[1, 2, 0]]
         assert NGram(0, 1).forecast(episodes)[0, -1] == pytest.approx(np.array([5, 2, 2]) / 9)
-        assert Uniform().losses(replace(episodes, cap=0.5)).tolist() == [[0.5] * 3]
+        assert UniformTokens().losses(replace(episodes, cap=0.5)).tolist() == [[0.5] * 3]
 
     @pytest.mark.parametrize("seed", range(5))
     def test_the_sound_constants_hold(self, seed):

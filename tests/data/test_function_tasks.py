@@ -172,7 +172,9 @@ def test_dynamics_follow_their_system():
 
 def test_fewer_shots_give_the_start_of_the_same_prompts():
     for task in (load("relu-network", "noise=1", "shift=skewed"), load("linear+decision-tree")):
-        assert draw(task.eased(3), 9).values == pytest.approx(draw(task, 9).values[:, :8], abs=1e-6)
+        assert draw(task.resized(3), 9).values == pytest.approx(
+            draw(task, 9).values[:, :8], abs=1e-6
+        )
 
 
 def fresh(name="linear", steps=50, **options):

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import iclgauge
-from iclgauge.data.series.calendar import written
+from iclgauge.data.series.calendar import format_times
 from iclgauge.data.series.targets import read_panel
 from iclgauge.errors import InputError
 from iclgauge.settings.data import DataSettings
@@ -141,7 +141,7 @@ def test_numbers_may_name_series(dropped):
 def test_seasons_are_years(count):
     seasons = [f"{2000 + k}-{k + 1:02}" for k in range(count)]
     panel = read(pl.DataFrame({"season": seasons, "goals": NOISE[0, :count]}))
-    assert written(panel.times).tolist() == [f"{2000 + k}-01-01" for k in range(count)]
+    assert format_times(panel.times).tolist() == [f"{2000 + k}-01-01" for k in range(count)]
 
 
 @pytest.mark.parametrize(

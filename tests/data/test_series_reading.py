@@ -6,7 +6,7 @@ import pytest
 from iclgauge.data.series.period import infer_period
 from iclgauge.data.series.scaling import centre_and_scale
 from iclgauge.data.series.splitting import read_series
-from iclgauge.data.sources import several
+from iclgauge.data.sources import as_sources
 from iclgauge.errors import InputError
 from iclgauge.problems.forecasting.future import Latest
 from iclgauge.settings.data import DataSettings, LayoutSettings
@@ -303,8 +303,8 @@ def test_a_position_may_be_given_as_a_number():
 
 @pytest.mark.parametrize("frame", [LONG, LONG.lazy(), pd.DataFrame(LONG.to_dict(as_series=False))])
 def test_a_list_of_frames_is_several_sources_but_a_list_of_arrays_is_one(frame):
-    assert len(several([frame, frame])) == 2
-    assert len(several(frame)) == len(several(list(VALUES))) == 1
+    assert len(as_sources([frame, frame])) == 2
+    assert len(as_sources(frame)) == len(as_sources(list(VALUES))) == 1
 
 
 @pytest.mark.parametrize("labels", [[0, 1], ["bad", "good"]])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from toy_shops import COVARIATES, shops
 
-from iclgauge.data.series.calendar import written
+from iclgauge.data.series.calendar import format_times
 from iclgauge.data.series.targets import read_panel
 from iclgauge.errors import InputError
 from iclgauge.problems.inputs import load_problem
@@ -183,7 +183,7 @@ def test_a_year_a_row_is_one_monthly_series():
     frame = pd.DataFrame(values.reshape(4, 12), columns=MONTHS[:12].strftime("%b"))
     panel, _ = read(frame.assign(Year=range(2020, 2024), mean=frame.mean(axis=1))[::-1])
     np.testing.assert_array_equal(panel.values.ravel(), values[:44])
-    assert written(panel.calendar.following(panel.times[-1:], 1)).item() == "2023-09-01"
+    assert format_times(panel.calendar.following(panel.times[-1:], 1)).item() == "2023-09-01"
 
 
 def asked_and_true(source):
@@ -310,7 +310,7 @@ def test_a_year_a_row_is_one_series(year, headers, last):
         else pd.DataFrame(frame.to_dict(as_series=False), index=range(2000, 2004))
     )
     np.testing.assert_array_equal(panel.values.ravel(), NOISE[0])
-    assert written(panel.times[[0, -1]]).tolist() == ["2000-01-01", last]
+    assert format_times(panel.times[[0, -1]]).tolist() == ["2000-01-01", last]
 
 
 def test_a_row_from_july_to_june_is_not_put_in_one_year():

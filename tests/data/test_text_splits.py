@@ -90,7 +90,7 @@ def test_shuffling_moves_some_labels_and_no_text(seed):
 
 
 def test_a_swapped_in_demonstration_is_never_the_query():
-    episodes = TextEpisodes.of(NEW).behind(mixed([(OLD, 2)], "random", 0))
+    episodes = TextEpisodes.of(NEW).with_demonstrations(mixed([(OLD, 2)], "random", 0))
     swapped = episodes.with_context_of([1, 2, 3, 4, 5, 0], 1)
     for query, before, after in zip(NEW, episodes.shown, swapped.shown, strict=True):
         assert after[0] == before[0]

@@ -15,9 +15,9 @@ from iclgauge.nets.language import LanguageModel, Prompter
 from iclgauge.nets.language import network as text_network
 from iclgauge.nets.language.completing import AnswerNetwork
 from iclgauge.nets.language.labelling import LabelNetwork
-from iclgauge.nets.language.tuning import ADAPTER_WEIGHTS, Tuning
+from iclgauge.nets.language.tuning import ADAPTER_WEIGHTS, TunableWeights
 from iclgauge.settings.text import DEFAULT_TEMPLATE
-from iclgauge.stats.calibration import Calibration, cross_fitted
+from iclgauge.stats.calibration import LabelCalibration, cross_fitted
 from iclgauge.training.hardware import Hardware
 from iclgauge.training.loop import Trainer
 from iclgauge.training.recipe import Recipe, Replica
@@ -30,7 +30,7 @@ DOUBLE = Hardware(dtype=torch.float64)
 
 def tuning(method="lora", architecture="gpt2"):
     model = LanguageModel(tiny.network(architecture).double(), tiny.tokenizer(), architecture)
-    return Tuning(model, method, rank=2)
+    return TunableWeights(model, method, rank=2)
 
 
 def classifier(shots=3, labels=LABELS, limit=256, **how):
@@ -68,7 +68,7 @@ def test_training_has_the_loss_of_each_row_behind_those_before_it(method, archit
     expected = [slow_loss(network, theta, row, rows[k % 2 : k : 2]) for k, row in enumerate(rows)]
     assert training_losses(network, theta, rows)[:, 0].tolist() == pytest.approx(expected, abs=1e-5)
 
-    scored = TextEpisodes.of(rows[6:7]).behind(Demonstrations(rows[0:6:2]))
+    scored = TextEpisodes.of(rows[6:7]).with_demonstrations(Demonstrations(rows[0:6:2]))
     assert network.trained(theta).losses(scored).item() == pytest.approx(expected[6], abs=1e-5)
 
 
@@ -140,7 +140,7 @@ def test_tuning_on_a_gpu_repeats_exactly_and_follows_the_cpu(method, architectur
     def trained(device):
         model = LanguageModel(tiny.network(architecture).to(device), tiny.tokenizer(), "tiny")
         prompter = Prompter(tiny.tokenizer(), TEMPLATE, LABELS, 256)
-        network = LabelNetwork(Tuning(model, method, rank=2), prompter, 7)
+        network = LabelNetwork(TunableWeights(model, method, rank=2), prompter, 7)
         recipe = Recipe(steps=3, batch_size=8, lr=0.05, optimizer="sgd", clip=1.0)
         trainer = Trainer(network, TextEpisodes.of(ROWS), recipe, hardware=Hardware(device))
         return trainer.train([Replica()])[0].cpu()
@@ -156,7 +156,7 @@ def test_lora_tunes_mamba_and_llama_4(architecture):
     model = LanguageModel(tiny.network(architecture), tiny.tokenizer(), architecture)
     prompter = Prompter(tiny.tokenizer(), TEMPLATE, LABELS, 256)
     network, episodes = (
-        LabelNetwork(Tuning(model, "lora", 2), prompter, 0),
+        LabelNetwork(TunableWeights(model, "lora", 2), prompter, 0),
         TextEpisodes.of(ROWS[:2]),
     )
     recipe = Recipe(steps=2, batch_size=2, lr=0.01)
@@ -172,7 +172,7 @@ def test_a_layer_that_lora_breaks_is_refused_before_training():
     network = tiny.network("routed")
     network.config.model_type = "unheard of"
     with pytest.raises(InputError, match=r"Cannot add LoRA to routed.*--tuning full"):
-        Tuning(LanguageModel(network, tiny.tokenizer(), "routed"), "lora")
+        TunableWeights(LanguageModel(network, tiny.tokenizer(), "routed"), "lora")
 
 
 def test_a_lack_of_memory_is_not_taken_for_a_refusal_of_packed_input():
@@ -192,7 +192,7 @@ def test_hessian_products_pass_through_fused_attention():
         moved(network),
         torch.tensor(np.random.default_rng(0).normal(size=network.size)),
     )
-    episode = TextEpisodes.of(ROWS[:1]).behind(Demonstrations(ROWS[1:3]))
+    episode = TextEpisodes.of(ROWS[:1]).with_demonstrations(Demonstrations(ROWS[1:3]))
 
     def loss(step):
         return network.trained(theta + step * direction).losses(episode).item()
@@ -219,7 +219,7 @@ def greedy(writer, request, steps):
 
 
 def test_running_free_is_transformers_greedy_search(writer):
-    episodes = TextEpisodes.of(ROWS[:4]).behind(Demonstrations(ROWS[4:6]))
+    episodes = TextEpisodes.of(ROWS[:4]).with_demonstrations(Demonstrations(ROWS[4:6]))
     network, free = writer.network, writer.attempts(episodes, rollout=True)
     written = [writer.write(prompt, ["\n\n"]) for prompt in network.prompts(episodes)]
     for request, attempt, (text, count, _) in zip(
@@ -261,7 +261,7 @@ def test_calibration_recovers_the_true_probabilities():
     logits = rng.normal(size=(4000, 3)) * 2
     truth = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     skewed = torch.tensor(4 * logits + [6, 0, -3]).log_softmax(1).numpy()
-    fitted = Calibration.fitted(skewed, truth)
+    fitted = LabelCalibration.fitted(skewed, truth)
     assert np.abs(np.exp(fitted(skewed)) - torch.tensor(logits).softmax(1).numpy()).max() < 0.06
 
 
@@ -290,7 +290,7 @@ def test_few_rows_for_many_labels_do_not_spoil_calibrated_scores():
     rng = np.random.default_rng(0)
     logs = torch.tensor(rng.normal(size=(5064, 77)) * 4).log_softmax(1).numpy()
     truth = (logs + rng.gumbel(size=logs.shape)).argmax(axis=1)
-    fitted = Calibration.fitted(logs[:64], truth[:64])
+    fitted = LabelCalibration.fitted(logs[:64], truth[:64])
     before, after = (
         (each.argmax(1) == truth[64:]).mean() for each in (logs[64:], fitted(logs[64:]))
     )

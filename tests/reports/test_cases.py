@@ -7,7 +7,7 @@ from toy_tables import panel, rows
 
 from iclgauge.core.leaderboard import Entry
 from iclgauge.core.table import Predictions
-from iclgauge.reports.chart import Chart, Line
+from iclgauge.reports.chart import SvgChart, SvgLine
 
 
 def noisy(series, cutoffs, steps):
@@ -66,7 +66,7 @@ def test_rows_with_no_time_are_drawn_against_their_actual_values():
 
 
 def test_a_value_is_drawn_level_with_its_label():
-    chart = Chart([Line("a", [0, 1, 2], [0, 50, 100])], {}, "", (0, 1000))
+    chart = SvgChart([SvgLine("a", [0, 1, 2], [0, 50, 100])], {}, "", (0, 1000))
     heights = [y for _, y, _ in chart.marks(chart.lines[0])]
     assert heights == pytest.approx([100, 100 - 5000 / 107, 100 - 10000 / 107], abs=0.01)
     assert chart.levels[100] == "100"

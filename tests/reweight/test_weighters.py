@@ -8,12 +8,14 @@ from iclgauge.errors import InputError
 from iclgauge.measure.heads import HeadInputs
 from iclgauge.reweight.eq5 import Eq5
 from iclgauge.reweight.rivals import Classifier, Recency, Uniform
-from iclgauge.reweight.weighting import Shift
+from iclgauge.reweight.weighting import SourceAndTarget
 
 
 def shift_of(source, target, **options):
     n, m = len(source), len(target)
-    return Shift(source, target, np.arange(n), n + np.arange(m), np.arange(float(n)), **options)
+    return SourceAndTarget(
+        source, target, np.arange(n), n + np.arange(m), np.arange(float(n)), **options
+    )
 
 
 def awkward_shifts():

@@ -8,7 +8,7 @@ from scipy import stats
 from iclgauge.core.table import DECILES
 from iclgauge.stats.prediction_intervals import (
     Calibration,
-    Forecasts,
+    ForecastArrays,
     backtest_limits,
     limits,
     recent_errors,
@@ -23,7 +23,7 @@ def panel(errors, **fields):
     series, period = np.indices(errors.shape[:2]).reshape(2, -1)
     actual = errors.reshape(len(series), -1)
     scale, floor = np.ones(len(series)), np.full(len(series), -np.inf)
-    forecasts = Forecasts(np.zeros_like(actual), None, (), scale, series, period, floor)
+    forecasts = ForecastArrays(np.zeros_like(actual), None, (), scale, series, period, floor)
     return replace(forecasts, **fields), actual
 
 

@@ -9,13 +9,13 @@ from iclgauge.records.base import Interval
 from iclgauge.settings.studies import ReproduceSettings
 from iclgauge.studies.evidence import Claim, Estimate, decay_exponent, estimate
 from iclgauge.studies.experiments import fig2
-from iclgauge.studies.table import Trace
+from iclgauge.studies.table import SeedCurves
 
 SIZES = [50, 100, 200, 400, 800, 1600]
 
 
 def traced(values):
-    return Trace(list(range(values.shape[1])), list(range(len(values))), values)
+    return SeedCurves(list(range(values.shape[1])), list(range(len(values))), values)
 
 
 def test_a_linear_statistic_gets_students_interval_over_the_complete_seeds():

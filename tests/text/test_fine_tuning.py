@@ -164,7 +164,7 @@ def test_fine_tuning_that_hurts_is_shown_and_not_certified(model, tmp_path):
     assert not tuning.kept
     assert "fine_tuned" in result.baselines
     assert json.loads((tmp_path / "prompt.json").read_text())["files"] == {}
-    assert "Use the model as it came" in " ".join(result.advice)
+    assert "Use the pretrained model" in " ".join(result.advice)
 
 
 def test_written_answers_are_those_that_were_certified(model, tmp_path):

@@ -94,7 +94,7 @@ def audit_problem(
             on_leaderboard(found.result)
         if writer:
             files = {**with_tables(found, files), **model_files(found, line_up)}
-            publish(place := writer.for_now(), found, files, page=False)
+            publish(place := writer.interim(), found, files, page=False)
             progress.note(
                 f"The leaderboard is saved in {place.path}. If you stop the diagnostics that "
                 "follow, iclgauge report can show it."

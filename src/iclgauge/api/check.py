@@ -14,7 +14,7 @@ from iclgauge.checking.repeats import name_keys
 from iclgauge.checking.saved import add_saved, has_column, holds_forecasts
 from iclgauge.checking.series import add_series
 from iclgauge.checking.text import add_texts
-from iclgauge.checking.verdict import judge
+from iclgauge.checking.verdict import decide_verdict
 from iclgauge.core.table import Predictions
 from iclgauge.data.series.observations import read_observations
 from iclgauge.data.series.panel import check_header
@@ -56,12 +56,14 @@ def check(
     with locked(run, _SECONDS_FOR_ANOTHER_CHECK):
         promise = Promise(run, folder.load_result(run), settings.model)
         home = f"{CHECKS}{promise.place}/"
-        ledger, visits = _opened(promise, home)
+        ledger, visits = _open_ledger(promise, home)
         before = sum(period.rows for period in ledger.counted.periods)
-        name, sha256 = _add(ledger, file, learner, history, settings, visits)
+        name, sha256 = _add_file(ledger, file, learner, history, settings, visits)
         rows = sum(period.rows for period in ledger.counted.periods) - before
         time = datetime.now(UTC).strftime("%Y-%m-%d %H:%M")
-        result = judge(ledger, visits, {"time": time, "file": name, "sha256": sha256, "rows": rows})
+        result = decide_verdict(
+            ledger, visits, {"time": time, "file": name, "sha256": sha256, "rows": rows}
+        )
 
         frames = {"rows": ledger.rows, "keys": pl.DataFrame({"key": ledger.keys})}
         frames |= {} if ledger.values is None else {"values": ledger.values}
@@ -72,8 +74,8 @@ def check(
     return result
 
 
-def _opened(promise: Promise, home: str) -> tuple[Ledger, list[Visit]]:
-    """What earlier checks have kept, or else what the run has."""
+def _open_ledger(promise: Promise, home: str) -> tuple[Ledger, list[Visit]]:
+    """Load what earlier checks have kept, or else start from the run."""
     run = promise.run
 
     def frame(name: str) -> pl.DataFrame | None:
@@ -94,7 +96,9 @@ def _opened(promise: Promise, home: str) -> tuple[Ledger, list[Visit]]:
     return Ledger(promise, counted, keys, frame("values"), rows), earlier.history
 
 
-def _marked(ledger: Ledger, rows: list[Row], given: Any, settings: CheckSettings) -> Predictions:
+def _score_texts(
+    ledger: Ledger, rows: list[Row], given: Any, settings: CheckSettings
+) -> Predictions:
     from iclgauge.api.text_runs import changed_model, run_model
     from iclgauge.problems.text import TextExamples, replies_of
 
@@ -103,13 +107,13 @@ def _marked(ledger: Ledger, rows: list[Row], given: Any, settings: CheckSettings
     model, matcher = run_model(ledger.promise.run, ledger.promise.result, given, settings)
     examples = TextExamples.of(rows, matcher)
     marked = examples.rows(model.predict(examples.queries))
-    if marked.error:  # A row counts only once, so one that an outage cost must be asked again.
+    if marked.error:  # Each row counts once, so a failed call must not be counted as an error.
         raise InputError(f"A call to {model.name} failed, so nothing was counted. {marked.error}")
     ledger.notes += filter(None, [changed_model(ledger.promise.result, replies_of(marked))])
     return marked
 
 
-def _add(
+def _add_file(
     ledger: Ledger,
     source: Any,
     learner: Any,
@@ -139,7 +143,7 @@ def _add(
         if run.origin == "text":
             table = table or read_table(source, reading)
             add_texts(
-                ledger, source, settings, lambda rows: _marked(ledger, rows, learner, settings)
+                ledger, source, settings, lambda rows: _score_texts(ledger, rows, learner, settings)
             )
         else:
             own = {

@@ -39,7 +39,7 @@ def _is_language_model(name: str) -> bool:
 
 
 def named_learners(problem: Problem, given: Any) -> list[Learner]:
-    """Empty if the user named none, so that the problem's own line-up runs."""
+    """Build the learners that the user named. With none, the default line-up runs."""
     settings = problem.settings
     names = list(dict.fromkeys(settings.model))
     if not names and given is None and settings.names_transformer:
@@ -78,7 +78,7 @@ def _with_tuning(learners: list[Learner], settings: AuditSettings) -> list[Learn
 
 
 def by_name(given: Any) -> dict[str, Any]:
-    """The objects of learner=, which is one, or a dict of names to several."""
+    """Return the objects of learner= by name, whether it holds one or a dict of several."""
     if isinstance(given, Mapping):
         return {str(name): each for name, each in given.items()}
     return {} if given is None else {name_of(given): given}

@@ -109,11 +109,11 @@ def _forecast(
         notes.append(f"{name} reads no covariates, so {future.name} is not used.")
 
     def rows_of(own: str, queries: SeriesQueries) -> tuple[list[list[ForecastRow]], str | None]:
-        """Each query's rows, and why some have no forecast."""
+        """Return each query's rows, and why some have no forecast."""
         if format_1:
             made, low, high = _as_format_1(model, queries, arrays["offsets"][LEVELS.index(level)])
         else:
-            made, raised = latest.within_support(queries, models[own].predict(queries))
+            made, raised = latest.non_negative(queries, models[own].predict(queries))
             low, high = latest.limits(queries, made, models[own], Intervals(arrays), own, level)
             if raised:
                 notes.append(
@@ -206,7 +206,7 @@ def _numbers(values: Floats) -> Any:
 def _as_format_1(
     model: Runner, queries: SeriesQueries, offsets: Floats
 ) -> tuple[Predictions, Floats, Floats]:
-    """Its models were trained on a scale that followed the size of a series, not its range."""
+    """Forecast with format 1's scale, which followed the size of a series and not its range."""
     size = np.abs(queries.recent(queries.window)).max(axis=1)
     queries = replace(queries, ranges=np.where(size < 1e-300, 1.0, size))
     made, scale = model.predict(queries), queries.episodes().scale[:, None]
@@ -214,7 +214,7 @@ def _as_format_1(
 
 
 def _check_name(run: Path, audited: str, given: Any) -> None:
-    """Format 1 kept nothing else by which to know a function."""
+    """Refuse another function. Format 1 knows a function by its name alone."""
     if given is not None and audited not in by_name(given):
         raise InputError(
             f"{run} audited {audited}, so its intervals and safe horizon say nothing of "

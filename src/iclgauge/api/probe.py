@@ -35,7 +35,7 @@ def probe(run: str | Path, *, learner: Any = None, **options: Any) -> Constants:
         rows = as_rows(folder.read_record(run, folder.PROBE_ROWS, ProbeRows).rows)
         model, prompted = (
             found.network.trained(found.theta),
-            TextEpisodes.of(rows).behind(found.shown),
+            TextEpisodes.of(rows).with_demonstrations(found.shown),
         )
         return measure_constants(
             model, prompted, samples=settings.episodes or 4, seed=settings.seed

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from iclgauge.checking.baseline import as_parquet, baseline_files, moments
+from iclgauge.checking.baseline import as_parquet, baseline_files, times_from_names
 from iclgauge.core.audit import Audit
 from iclgauge.core.leaderboard import counted_losses
 from iclgauge.core.table import Groups
@@ -33,7 +33,9 @@ def _predictions(audit: Audit, saved: SavedPredictions | None) -> pl.DataFrame:
     table = audit.table
 
     def cells(groups: Groups, *, times: bool = False) -> pl.Series:
-        return pl.Series(moments(groups.names) if times else groups.names).gather(groups.codes)
+        return pl.Series(times_from_names(groups.names) if times else groups.names).gather(
+            groups.codes
+        )
 
     clocks = {"ds": saved.times, "cutoff": saved.cutoffs} if saved else {}
     frame = pl.DataFrame({"unique_id": cells(table.series)}).with_columns(

@@ -15,7 +15,7 @@ from iclgauge.settings.studies import ReproduceSettings
 from iclgauge.studies import output
 from iclgauge.studies.cells import Files
 from iclgauge.studies.executors import executor_for
-from iclgauge.studies.experiments import EXPERIMENTS, chosen
+from iclgauge.studies.experiments import EXPERIMENTS, select_experiments
 from iclgauge.studies.runner import Run, plan
 from iclgauge.studies.table import tidy
 
@@ -29,14 +29,16 @@ def reproduce(
     only if `data` is given. `out` gets each experiment's table and figure, and verdicts.json.
     """
     settings = ReproduceSettings.checked(options)
-    wanted, skipped = chosen(names, settings)
+    wanted, skipped = select_experiments(names, settings)
     files: Files = {}
     grids = {name: list(EXPERIMENTS[name].points(settings, files)) for name in wanted}
     out = Path(out).expanduser()
     inputs = list(paths_among([settings.data, settings.model]))
     with (
         executor_for(settings) as executor,
-        output.claimed(out, wanted, inputs, overwrite=overwrite, dry_run=settings.dry_run) as held,
+        output.claim_folder(
+            out, wanted, inputs, overwrite=overwrite, dry_run=settings.dry_run
+        ) as held,
     ):
         runs = [plan(name, grids[name], files, held.store, executor.memory) for name in wanted]
         results = [_summary(run, settings) for run in runs]
@@ -73,7 +75,7 @@ def _judged(run: Run, settings: ReproduceSettings, held: output.Output) -> Exper
 
 
 def _verdicts(out: Path, latest: ExperimentResult) -> bytes:
-    """Of every experiment in the folder that ran at this scale, in this call or an earlier one."""
+    """Collect the verdicts of every experiment in the folder that ran at this scale."""
     verdicts = []
     for name in EXPERIMENTS:
         path = out / f"{name}.json"

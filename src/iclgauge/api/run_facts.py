@@ -59,7 +59,7 @@ def facts_of(run: Path) -> RunFacts:
 
 
 def _in_training_loss(result: AuditResult) -> AuditResult:
-    """The record with the trained model at its top level, in the loss that the theorems are for."""
+    """Put the trained model at the record's top level, in the loss that the theorems are for."""
     assert result.theory is not None
     row = result.theory.in_training_loss or result.models[result.measured_on["theory"]]
     return result.model_copy(

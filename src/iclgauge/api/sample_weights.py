@@ -12,7 +12,7 @@ from iclgauge.measure.heads import MOST_DIRECTIONS, HeadBall, HeadInputs, codes_
 from iclgauge.records.weights import Weights
 from iclgauge.reweight.eq5 import WIDE_REACH
 from iclgauge.reweight.standalone import Method, weigh
-from iclgauge.reweight.weighting import Shift, check_share
+from iclgauge.reweight.weighting import SourceAndTarget, check_share
 
 _MISSING = ("nan", "None", "<NA>", "NaT")
 
@@ -82,7 +82,7 @@ def sample_weights(
         residuals = _pilot_residuals(np.vstack([X, X_target]), np.vstack([y, y_target]))
     source = HeadInputs(X[:, None], residuals[:n])
     target = HeadInputs(X_target[:, None], residuals[n:])
-    shift = Shift(
+    shift = SourceAndTarget(
         source,
         target,
         np.arange(n) if source_units is None else _labels(source_units, n, "source_units"),

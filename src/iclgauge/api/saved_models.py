@@ -43,7 +43,7 @@ class SavedModels(Record):
 
 
 def model_files(audit: Audit, line_up: LineUp) -> Files:
-    """The best network that was trained, or prompt that was named, goes at the folder's top."""
+    """Collect every model's files. The best trained network or named prompt goes at the top."""
     result, saved, files = audit.result, {}, dict[str, bytes]()
     trained = [k for k in result.order if "trained" in audit.runners[k].capabilities]
     trained += [
@@ -170,7 +170,7 @@ def _is_python(name: str) -> bool:
 
 
 def _in_working_folder(name: str, run: Path) -> bool:
-    """Someone else's run must not make this process call whatever is installed, or lies in it."""
+    """True for the user's own module. A run must not import installed code, or its own files."""
     module = name.partition(":")[2].rpartition(":")[0]
     home, origin = Path.cwd(), module
     if not module.endswith(".py"):

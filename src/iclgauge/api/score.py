@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from iclgauge import progress
 from iclgauge.api.score_replies import ask_endpoint
-from iclgauge.data.sources import several
+from iclgauge.data.sources import as_sources
 from iclgauge.data.tables import write_table
 from iclgauge.data.text import (
     Template,
     TextFile,
     choose_demonstrations,
+    normalise_text,
     read_source,
     read_target,
-    unit_of,
 )
 from iclgauge.data.text.chat import Chat, read_prompts
 from iclgauge.data.text.fields import readable
@@ -26,7 +26,7 @@ from iclgauge.data.text.reading import labels_without_source
 from iclgauge.errors import InputError
 from iclgauge.files import check_out
 from iclgauge.measure.prompt_use import describe_prompts
-from iclgauge.records.scores import Marks, ScoredRow, Scores
+from iclgauge.records.scores import LabelAccuracy, ScoredRow, Scores
 from iclgauge.reports.scores import score_notes
 from iclgauge.settings.base import flag
 from iclgauge.settings.text import DEFAULT_SHOTS, ScoreSettings
@@ -79,7 +79,7 @@ def score(
     chooser = choose_demonstrations(pool, shots, settings.selection, settings.seed)
     check_out(
         out,
-        [file, model, *several(demos), *settings.prompt],
+        [file, model, *as_sources(demos), *settings.prompt],
         _COLUMNS,
         overwrite=overwrite,
         more_columns=True,
@@ -124,7 +124,7 @@ def score(
             files=(row.origin for row in pool),
             shots=shots,
             shared=settings.selection != "nearest" or shots in (0, len(pool)),
-            rows_in_pool=sum(unit_of(text) in units for text in texts),
+            rows_in_pool=sum(normalise_text(text) in units for text in texts),
         ),
         marks=_marks([row for row, given in zip(rows, target.rows, strict=True) if given in fair]),
         hashes={"file": target.sha256} | {f"demos: {read.name}": read.sha256 for read in sources},
@@ -154,7 +154,7 @@ def _check_options(settings: ScoreSettings, *, remote: bool) -> None:
 
 def _read_sources(demos: Any, settings: ScoreSettings, fields: list[str]) -> list[TextFile]:
     sources: list[TextFile] = []
-    for given in several(demos):
+    for given in as_sources(demos):
         source = read_source(given, settings, sources[0] if sources else None, fields)
         sources.append(distinctly_named(source, sources))
     if not sources:
@@ -163,7 +163,7 @@ def _read_sources(demos: Any, settings: ScoreSettings, fields: list[str]) -> lis
 
 
 def _write(out: str | Path, rows: list[ScoredRow], scored: list[str]) -> None:
-    """Where no labels were `scored`, the replies take the place of their columns."""
+    """Write a column for each `scored` label, or the replies if there are none."""
     names = _COLUMNS if scored else (*_COLUMNS, "reply", "error")
     columns = {name: [getattr(row, name) for row in rows] for name in names}
     for label in scored:
@@ -171,12 +171,12 @@ def _write(out: str | Path, rows: list[ScoredRow], scored: list[str]) -> None:
     write_table(out, columns)
 
 
-def _marks(marked: list[ScoredRow]) -> Marks | None:
+def _marks(marked: list[ScoredRow]) -> LabelAccuracy | None:
     if not marked:
         return None
     total, correct = len(marked), sum(row.predicted == row.label for row in marked)
-    units = len({unit_of(row.text) for row in marked})
-    return Marks(
+    units = len({normalise_text(row.text) for row in marked})
+    return LabelAccuracy(
         rows=total,
         correct=correct,
         accuracy=share_interval(correct, total, units),

@@ -11,7 +11,7 @@ from iclgauge.learners.language import LocalModel
 from iclgauge.learners.prompted import ANSWER_TOKENS
 from iclgauge.nets.language import FewShotClassifier, LanguageModel, load_language_model
 from iclgauge.nets.language.chat import form_for, prompter_for
-from iclgauge.nets.language.tuning import Tuning
+from iclgauge.nets.language.tuning import TunableWeights
 from iclgauge.records.frozen_prompt import FrozenPrompt
 from iclgauge.settings.text import ScoreSettings
 from iclgauge.training.hardware import device_for_weights
@@ -44,7 +44,7 @@ def ask_local(
             max_tokens=limit,
             longest_answer=min(ANSWER_TOKENS, limit // 4),
         )
-        tuning = Tuning(model, "none")
+        tuning = TunableWeights(model, "none")
         writer = LocalModel(prompt, {}, tuning, tuning.initial(0))
         found, fitted = ask(writer, shown, settings), writer.network.prompter.prompt
         found.held = {text: fitted(text, rows).demonstrations for text, rows in shown.items()}

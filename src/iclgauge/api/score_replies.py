@@ -31,7 +31,7 @@ class Labelled:
     by_text: dict[str, dict[str, Any]]
     """Fields of each text's `ScoredRow`."""
     held: Shown
-    """Those that fitted."""
+    """The demonstrations that fitted in each prompt."""
     about: dict[str, Any] = field(default_factory=dict)
     """Fields of `Scores`."""
     notes: list[str] = field(default_factory=list)
@@ -45,7 +45,7 @@ def ask_endpoint(
         raise InputError("--max-tokens is for a local model, whose tokens can be counted here.")
     own = AuditSettings.checked(settings.model_dump(include=_FOR_ENDPOINTS, exclude_unset=True))
     endpoint = Endpoint(name, own, own.options_by_model([name])[name])
-    served = endpoint.served(
+    served = endpoint.connect(
         FrozenPrompt(
             model=endpoint.argument,
             text_columns=[],
@@ -63,7 +63,7 @@ def ask_endpoint(
 
 
 def ask(model: PromptedModel, shown: Shown, settings: ScoreSettings) -> Labelled:
-    """A stop does not lose the replies before it, which may have been paid for."""
+    """Collect the replies. If the model stops, keep those so far: they may have been paid for."""
     queries, size = TextQueries(list(shown), list(shown.values())), model.batch_size or len(shown)
     unasked = {text: {"error": "Scoring stopped before this row had a reply."} for text in shown}
     found = Labelled(unasked, shown, {"match": settings.match or "normalised"})

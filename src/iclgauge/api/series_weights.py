@@ -10,7 +10,7 @@ import polars as pl
 from iclgauge import progress
 from iclgauge.arrays import Names
 from iclgauge.data.episodes import NumericEpisodes
-from iclgauge.data.series.calendar import written
+from iclgauge.data.series.calendar import format_times
 from iclgauge.data.series.limits import check_values
 from iclgauge.data.series.panel import Panel
 from iclgauge.data.series.scaling import scaled_episodes
@@ -142,7 +142,7 @@ def _source_windows(panel: Panel, summary: DataSummary, *, every: bool) -> Numer
     rows = np.concatenate([np.arange(last, first - 1, -stride)[::-1] for first, last in ends])
     check_values(len(rows), sum(window), panel.values.shape[1])
     names = panel.names[panel.series[rows]]
-    return scaled_episodes(panel, rows, *window, unit=names, label=written(panel.times[rows]))
+    return scaled_episodes(panel, rows, *window, unit=names, label=format_times(panel.times[rows]))
 
 
 def _groups_of(names: Names, source: Any, summary: DataSummary, settings: WeightsSettings) -> Names:

@@ -8,10 +8,10 @@ from torch import nn
 
 from iclgauge.api.models import is_text
 from iclgauge.api.text_runs import check_text_options
-from iclgauge.data.sources import several
+from iclgauge.data.sources import as_sources
 from iclgauge.data.text.splitting import text_splits
 from iclgauge.errors import InputError
-from iclgauge.fitting.language.plan import planned
+from iclgauge.fitting.language.plan import make_plan
 from iclgauge.fitting.language.setup import set_up_text
 from iclgauge.fitting.setup import reads_patches, set_up, summarise
 from iclgauge.learners.custom import is_trainable
@@ -72,16 +72,16 @@ def stability(
     inputs = source, target, settings.init
     with folder.claim(out, request, overwrite=overwrite, inputs=inputs) as run:
         validation = splits.validation.join(splits.adapt)
-        return _measured(study, validation, splits.summary, settings, FINE, run)
+        return _measure(study, validation, splits.summary, settings, FINE, run)
 
 
 def _of_text(
     source: Any, target: Any, out: str | Path | None, overwrite: bool, asked: StabilitySettings
 ) -> StabilityResult:
     check_text_options(asked, out)
-    plan, settings = planned(asked)
+    plan, settings = make_plan(asked)
     plan = replace(plan, steps=settings.steps or plan.twin_steps)
-    data = text_splits(several(source), several(target), settings)
+    data = text_splits(as_sources(source), as_sources(target), settings)
     request = folder.request("stability", data.splits.summary, asked)
     inputs = source, target, asked.model, asked.init
     with folder.claim(out, request, overwrite=overwrite, inputs=inputs) as run:
@@ -91,10 +91,10 @@ def _of_text(
         validation = setup.splits.validation.join(setup.splits.adapt)
         summary = data.splits.summary.model_copy(update={"context": setup.network.shots})
         detail = setup.plan.detail
-        return _measured(setup.study, validation, summary, settings, detail, run)
+        return _measure(setup.study, validation, summary, settings, detail, run)
 
 
-def _measured(
+def _measure(
     study: Study[E],
     validation: E,
     data: DataSummary,

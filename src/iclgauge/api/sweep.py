@@ -12,7 +12,7 @@ from iclgauge.reports.studies.terminal import plan_notes
 from iclgauge.run import folder
 from iclgauge.settings.studies import SweepSettings
 from iclgauge.studies import output, plots
-from iclgauge.studies.differences import as_table, compare, leading
+from iclgauge.studies.differences import as_table, compare, main_differences
 from iclgauge.studies.executors import executor_for
 from iclgauge.studies.grids import read_grid
 from iclgauge.studies.own_code import importing_from
@@ -40,7 +40,7 @@ def _sweep(path: Path, out: Path, settings: SweepSettings, *, overwrite: bool) -
     plots.check_plots(read)
     with (
         executor_for(settings) as executor,
-        output.claimed(
+        output.claim_folder(
             out,
             ["results", "comparisons"],
             [path, *read.paths],
@@ -67,7 +67,7 @@ def _sweep(path: Path, out: Path, settings: SweepSettings, *, overwrite: bool) -
         paths = [str(out / name) for name in (*files, output.SWEEP)]
         found = {
             "charts": charts,
-            "comparisons": leading(differences, plots.plots_of(read, table)[0].y),
+            "comparisons": main_differences(differences, plots.plots_of(read, table)[0].y),
             "notes": run.notes(),
             "files": paths,
         }

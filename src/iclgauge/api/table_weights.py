@@ -11,7 +11,7 @@ from iclgauge.arrays import Floats, Ints, Names
 from iclgauge.data.tables import Table, read_table
 from iclgauge.data.tables.cells import listed, lookalike_notes, plain_labels
 from iclgauge.data.tables.limits import check_shape
-from iclgauge.data.text.rows import unit_of
+from iclgauge.data.text.rows import normalise_text
 from iclgauge.data.text.similarity import topics
 from iclgauge.errors import InputError
 from iclgauge.records.weights import KeyedWeights
@@ -58,7 +58,9 @@ class WeightedTable:
             texts = [x for each in self._columns(settings.text, "--text") for x in _filled(*each)]
             parts.append(topics(texts, _TOPICS))
             # Copies of a text are one unit, so that the test does not count them as evidence.
-            units = np.unique(np.array([*map(unit_of, texts)], object), return_inverse=True)[1]
+            units = np.unique(np.array([*map(normalise_text, texts)], object), return_inverse=True)[
+                1
+            ]
         X = np.hstack(parts)
         y, y_target = self._responses()
         if settings.unit is not None:
@@ -113,7 +115,7 @@ class WeightedTable:
         return np.column_stack([(labels == each).to_numpy() for each in categories]).astype(float)
 
     def _responses(self) -> tuple[Floats, Floats | None]:
-        """Without the target's responses the source's only set the discrepancy's units."""
+        """Read both sides' responses. If the target has none, the source's only set the scale."""
         source, label = self._source, self._settings.label
         wanted, option = (
             (self._settings.response, "--response") if label is None else (label, "--label")

@@ -12,7 +12,7 @@ from iclgauge.core import registry
 from iclgauge.core.protocols import Learner
 from iclgauge.core.requirements import check_limits
 from iclgauge.core.runner import Runner
-from iclgauge.data.sources import several
+from iclgauge.data.sources import as_sources
 from iclgauge.data.tables import read_table, write_table
 from iclgauge.data.text import Template
 from iclgauge.data.text.answers import read_unlabelled
@@ -29,7 +29,7 @@ from iclgauge.learners.endpoint import Endpoint
 from iclgauge.learners.language import Language
 from iclgauge.learners.prompted import TextLearner
 from iclgauge.learners.text_function import TextFunction
-from iclgauge.learners.variants import Varied
+from iclgauge.learners.variants import PromptVariant
 from iclgauge.problems.text import TextProblem, TextQueries, answer_of, matcher_for, replies_of
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.frozen_prompt import PredictedRow, TextPrediction
@@ -59,22 +59,22 @@ def text_problem(
     for name in ("base_url", "max_calls"):
         if getattr(settings, name) is not None and Endpoint not in kinds:
             raise InputError(f"{flag(name)} is for an endpoint. Name it as --model openai:NAME.")
-    demos = [] if demos is None else several(demos)
+    demos = [] if demos is None else as_sources(demos)
     shipped = settings.prompt or demos or given is not None or kinds - {Language} or settings.search
-    as_it_is = bool(shipped) and not (settings.steps or settings.init)
-    for name in _FOR_FINE_TUNING * as_it_is:
+    fixed_prompt = bool(shipped) and not (settings.steps or settings.init)
+    for name in _FOR_FINE_TUNING * fixed_prompt:
         if name in settings.model_fields_set and getattr(settings, name):
             raise InputError(
                 f"{flag(name)} has no use when a prompt is audited as it is. Leave it out, or "
                 "give --steps to fine-tune."
             )
-    chooses = bool(not as_it_is or settings.search or settings.calibration == "fitted")
+    chooses = bool(not fixed_prompt or settings.search or settings.calibration == "fitted")
     data = text_splits(
-        several(source),
-        several(target),
+        as_sources(source),
+        as_sources(target),
         settings,
         demos,
-        as_it_is=as_it_is,
+        fixed_prompt=fixed_prompt,
         chooses=chooses,
         by=settings.by,
     )
@@ -85,11 +85,11 @@ def text_problem(
             "needs to know why. Give --no-answer TEXT if the model should decline there, or "
             "--drop-unmapped if they are not labelled."
         )
-    return TextProblem(data, settings, as_it_is=as_it_is)
+    return TextProblem(data, settings, fixed_prompt=fixed_prompt)
 
 
 def check_text_options(settings: StabilitySettings, out: str | Path | None) -> None:
-    """What can be refused before any file or model is read."""
+    """Refuse bad options before any file or model is read."""
     settings.check_for_text()
     Template.parse(settings.template, settings.scoring)
     for name in settings.model:
@@ -103,7 +103,7 @@ def check_text_options(settings: StabilitySettings, out: str | Path | None) -> N
 
 
 def text_learners(problem: TextProblem, given: Any) -> list[Learner]:
-    """A row for each model with each prompt, and for each calibration or search of those."""
+    """Make a learner for each model and prompt, and for each calibration or search of those."""
     settings, chats, objects = problem.settings, problem.data.chats, by_name(given)
     names = list(dict.fromkeys(settings.model))
     if not (names or objects):
@@ -130,7 +130,7 @@ def text_learners(problem: TextProblem, given: Any) -> list[Learner]:
         for kind in filter(wanted.get, wanted):
             if kind == "calibrated" and not isinstance(base, Language):
                 continue
-            learners.append(varied := Varied(kind, settings, {}))
+            learners.append(varied := PromptVariant(kind, settings, {}))
             varied.base = base.name
             varied.name = f"{base.name} + {'search' if kind == 'searched' else 'calibration'}"
     if wanted["calibrated"] and not any(isinstance(each, Language) for each in learners):
@@ -155,7 +155,7 @@ def _kind_of(name: str) -> type[Learner]:
 def run_model(
     run: Path, result: AuditResult, given: Any, settings: PredictSettings | CheckSettings
 ) -> tuple[Runner, Matcher]:
-    """The row that --model names, or the chosen one, whose weights may have moved to --model."""
+    """Load the chosen model, or the row that --model names. A folder there is moved weights."""
     typed = settings.model
     moved = (
         typed not in result.models
@@ -177,7 +177,7 @@ def run_model(
 
 
 def changed_model(result: AuditResult, replies: Sequence[Mapping[str, Any] | None]) -> str | None:
-    """A sentence, if an endpoint answered with a model that the audit never met."""
+    """Return a warning if an endpoint answered with a model that the audit never met."""
     usage = result.text.usage.values() if result.text else ()
     known = {name for each in usage for name in each.served_by}
     if new := {each.get("served_by") or "" for each in replies if each} - known - {""}:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from iclgauge.api.table_weights import WeightedTable
-from iclgauge.data.sources import several
+from iclgauge.data.sources import as_sources
 from iclgauge.data.tables import write_table
 from iclgauge.errors import InputError
 from iclgauge.files import check_out
@@ -36,7 +36,7 @@ def weights(
         options: The command's other options, such as `features="age,income", id="customer"`.
     """
     settings = WeightsSettings.checked(options)
-    sources, targets = several(source), several(target)
+    sources, targets = as_sources(source), as_sources(target)
     if not settings.reads_table:
         # Only series need torch.
         from iclgauge.api.series_weights import WeightedSeries

@@ -88,7 +88,7 @@ def baseline_files(
         times = problem.grid.times[ends[problem.holdout.query] + table.step]
     else:
         clock, columns = saved.times or saved.cutoffs, saved.columns
-        times = None if clock is None else moments(clock.names)[clock.codes]
+        times = None if clock is None else times_from_names(clock.names)[clock.codes]
         roles = {role: getattr(columns, role) for role in ("step", "time", "cutoff", "actual")}
         about["columns"] = roles | {"unit": ",".join(columns.unit) or None, "holds": columns.holds}
         about |= {"origins": saved.origins, "judges": saved.judges}
@@ -128,7 +128,7 @@ def saved_keys(saved: SavedPredictions, identity: list[str]) -> tuple[Keys, Grou
     return row_keys(saved.file, identity)[rows], Groups(rows.astype(str), codes)
 
 
-def moments(names: Names) -> Moments:
+def times_from_names(names: Names) -> Moments:
     """Parse times that `written` formatted."""
     try:
         return names.astype(float)

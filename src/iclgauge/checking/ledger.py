@@ -12,7 +12,7 @@ from iclgauge.checking.repeats import Keys, Seen, distinct, repeated
 from iclgauge.core.losses import as_figure, loss_cap
 from iclgauge.core.table import PredictionTable
 from iclgauge.data.series.backtest import some_of
-from iclgauge.data.series.calendar import written
+from iclgauge.data.series.calendar import format_times
 from iclgauge.data.tables.cells import listed
 from iclgauge.errors import InputError
 from iclgauge.records.base import Record
@@ -236,7 +236,7 @@ class Ledger:
         return " to ".join(dict.fromkeys(map(self._written, ends)))
 
     def _written(self, tick: float) -> str:
-        return str(written(as_moments(np.array([tick]), self.promise.about.calendar))[0])
+        return str(format_times(as_moments(np.array([tick]), self.promise.about.calendar))[0])
 
     def _count(
         self, rows: pl.DataFrame, name: str, factor: float = 1.0, missing: int = 0

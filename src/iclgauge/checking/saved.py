@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from iclgauge.checking.baseline import as_ticks, moments, saved_keys
+from iclgauge.checking.baseline import as_ticks, saved_keys, times_from_names
 from iclgauge.checking.ledger import Ledger, as_rows
 from iclgauge.checking.promise import Promise
 from iclgauge.checking.series import check_clock
@@ -84,7 +84,7 @@ def add_saved(
     if promise.test != "units":
         if (clock := saved.times or saved.cutoffs) is None:
             raise InputError(f"{file.name} has no times. Name their column ds, or give --time.")
-        times, alone = moments(clock.names), len(clock.names) < 3 and saved.cutoffs is None
+        times, alone = times_from_names(clock.names), len(clock.names) < 3 and saved.cutoffs is None
         step = saved.summary.step if about.panel and not alone else None
         check_clock(file.name, times.dtype.kind == "M", step, ledger)
         ticks = as_ticks(times)[clock.codes]
@@ -92,7 +92,7 @@ def add_saved(
         by_day = about.calendar and about.identity and len(promise.old["period"][-1]) == 10
         rows = rows.with_columns(time=ticks - ticks % DAY if by_day else ticks)
         if saved.cutoffs is not None:
-            cutoffs = as_ticks(moments(saved.cutoffs.names))[saved.cutoffs.codes]
+            cutoffs = as_ticks(times_from_names(saved.cutoffs.names))[saved.cutoffs.codes]
             rows = rows.with_columns(cutoff=cutoffs)
         else:  # With no cutoff, a missing row cannot be assigned to a forecast.
             rows = rows.with_columns(keep=~pl.col("absent"))

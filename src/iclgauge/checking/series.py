@@ -14,7 +14,7 @@ from iclgauge.core.levels import at_levels
 from iclgauge.core.protocols import Predictor
 from iclgauge.core.table import Groups, PredictionTable
 from iclgauge.data.series.backtest import rolling_origins
-from iclgauge.data.series.calendar import written
+from iclgauge.data.series.calendar import format_times
 from iclgauge.data.series.covariates import records_of
 from iclgauge.data.series.grid import Grid, seasons
 from iclgauge.data.series.observations import Observations
@@ -176,7 +176,7 @@ def _refuse_gap(
     )
     gaps = first.agg(pl.min("step")).join(last.agg(pl.max("step", "time")), "series")
     if np.median(gaps["step"] - gaps["step_right"]) > max(run.horizon, 2):
-        end = written(as_moments(gaps["time"].to_numpy(), panel.times.dtype.kind == "M"))[0]
+        end = format_times(as_moments(gaps["time"].to_numpy(), panel.times.dtype.kind == "M"))[0]
         raise InputError(
             f"The values so far end at {end}, and {origin} starts much later. Check the values in "
             "between first or, if there are none, give a file that starts before the gap."

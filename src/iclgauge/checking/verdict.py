@@ -16,7 +16,7 @@ _MOST_MOVES = 10
 _MOST_EVIDENCE = 1e6
 
 
-def judge(ledger: Ledger, history: list[Visit], visit: dict[str, Any]) -> CheckResult:
+def decide_verdict(ledger: Ledger, history: list[Visit], visit: dict[str, Any]) -> CheckResult:
     """Test the run's promise. `visit` holds the fields of this check's `Visit` but its verdict."""
     promise, periods = ledger.promise, ledger.counted.periods
     result, metric, certificate = promise.result, promise.metric, promise.certificate

@@ -68,7 +68,7 @@ class PredictionCache:
             self.save()
 
     def save(self) -> None:
-        """Write what was added. All of it must have one shape, so call this between two calls."""
+        """Write what was added. It must have one shape, so save after each set of queries."""
         unsaved, self._unsaved, self._saved_at = self._unsaved, [], monotonic()
         if not unsaved:
             return

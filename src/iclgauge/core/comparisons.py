@@ -16,7 +16,7 @@ from iclgauge.records.base import Interval
 from iclgauge.records.leaderboard import Comparison
 from iclgauge.stats.comparison import (
     FEWEST_FOR_A_LEAD,
-    Difference,
+    PairedDifference,
     mcnemar_difference,
     mean_difference,
     win_rate,
@@ -41,7 +41,7 @@ class _Sample:
 
     @classmethod
     def of(cls, table: PredictionTable, metric: Metric, over: Units | None = None) -> "_Sample":
-        """For a mean over the units `over`, or by default for the metric's own figure."""
+        """Weight the rows for a mean over `over`, or by default as the metric does."""
         layout = layout_of(table)
         units, over = layout.sample, over or (layout.series if metric.by_series else None)
         weights = np.ones(len(table)) if over is None else (over.sizes / over.rows)[over.codes]
@@ -50,8 +50,8 @@ class _Sample:
     def means(self, losses: Floats) -> Floats:
         return np.asarray(np.bincount(self.units.codes, losses * self.weights) / self.masses)
 
-    def difference(self, a: Floats, b: Floats, alpha: float) -> Difference:
-        """From two models' `means`, in the metric's own units."""
+    def difference(self, a: Floats, b: Floats, alpha: float) -> PairedDifference:
+        """Compare two models' `means`, in the metric's own units."""
         if is_zero_one(self.metric) and self.units.single_rows:
             return mcnemar_difference(a, b, alpha)
         shares = self.masses / self.masses.sum()

@@ -16,7 +16,7 @@ def shared_levels(predictions: Iterable[Predictions]) -> tuple[float, ...] | Non
 
 
 def at_levels(predicted: Predictions, levels: tuple[float, ...] | None) -> Predictions:
-    """The point serves as the median where there is none."""
+    """Keep only these quantiles. The point forecast serves as a missing median."""
     if not (levels and predicted.levels) or predicted.levels == levels:
         return predicted
     own = (predicted.quantile(level) for level in levels)

@@ -13,7 +13,7 @@ from iclgauge.settings.audit import AuditSettings
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Contender:
     learner: Learner
     role: Role
     named: bool
@@ -25,7 +25,7 @@ class Candidate:
 
 @dataclass
 class LineUp:
-    candidates: dict[str, Candidate] = field(default_factory=dict)
+    candidates: dict[str, Contender] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     """Models of the default line-up that cannot run here, and why."""
 
@@ -54,7 +54,7 @@ def choose_line_up(problem: Problem, named: Sequence[Learner]) -> LineUp:
         identity = digest([name, options, *learner.fingerprint(problem.development)])
         role: Role = "baseline" if name in problem.baselines or brought_by else "model"
         role = "floor" if name in problem.floors else role
-        line_up.candidates[name] = Candidate(learner, role, named, identity, brought_by)
+        line_up.candidates[name] = Contender(learner, role, named, identity, brought_by)
 
     for learner in named or [make_learner(name, settings, {}) for name in problem.implied]:
         if learner.name in line_up.candidates:

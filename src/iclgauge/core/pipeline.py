@@ -21,7 +21,7 @@ from iclgauge.core.leaderboard import (
     paired_difference,
 )
 from iclgauge.core.levels import at_levels, shared_levels
-from iclgauge.core.line_up import Candidate, LineUp
+from iclgauge.core.line_up import Contender, LineUp
 from iclgauge.core.protocols import Files, Problem
 from iclgauge.core.runner import Runner
 from iclgauge.core.sections import add_sections
@@ -139,7 +139,7 @@ def run_audit(
 
 def _fit(
     name: str,
-    each: Candidate,
+    each: Contender,
     problem: Problem,
     others: Mapping[str, Runner],
     cache: Cache,

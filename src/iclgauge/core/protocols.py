@@ -121,7 +121,7 @@ class Problem(ABC):
     development: Development
     holdout: Examples
     metrics: Sequence[str]
-    """Those to report."""
+    """The metrics to report."""
     baselines: Sequence[str]
     """The learners that always run."""
     naive: Sequence[str]
@@ -217,7 +217,7 @@ class Learner(ABC):
 
     @classmethod
     def recognises(cls, name: str) -> bool:
-        """Whether a name that no learner has, such as a hub's or a folder's, is of this kind."""
+        """True if an unregistered name, such as a hub's or a folder's, is of this kind."""
         return False
 
     def fingerprint(self, data: Any) -> Sequence[object]:
@@ -228,7 +228,7 @@ class Learner(ABC):
         return ()
 
     def refuse_options(self) -> None:
-        """For a learner that has none of its own, and takes nothing after a colon."""
+        """Refuse any --model-option or text after a colon, for a learner that takes none."""
         if self.kind in self.names and self.argument:
             raise InputError(f"--model {self.kind} takes nothing after a colon. Remove that part.")
         if self.options:
@@ -240,7 +240,7 @@ class Learner(ABC):
 
     @abstractmethod
     def fit(self, data: Any, others: Mapping[str, Predictor]) -> Predictor:
-        """`data` is the problem's `Development`. `others` is empty unless it `combines`."""
+        """Fit on the problem's `Development`. `others` is empty unless it `combines`."""
 
     def load(self, files: Files, others: Mapping[str, Predictor]) -> Predictor:
         """The predictor that left `files`, or an `InputError` if it is no longer the same one.
@@ -346,7 +346,7 @@ class Section(ABC):
         return self.order >= 50
 
     def applies(self, audit: Audit) -> bool:
-        """False leaves the section out of this audit without a word."""
+        """True if the section belongs in this audit. If not, nothing mentions it."""
         return True
 
     @abstractmethod

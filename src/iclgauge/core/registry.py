@@ -31,7 +31,7 @@ def register(kind: Extension) -> Extension:
 
 
 def _add(known: dict[str, Any], name: str, new: Any) -> None:
-    """Otherwise the order of imports would decide, in silence, which of two gets the name."""
+    """Refuse a name that another module has, or the order of imports would decide."""
     homes = sorted({each.__module__ for each in (new, known.get(name, new))})
     if len(homes) > 1:
         raise InputError(f"Both {' and '.join(homes)} register the name {name!r}. Rename yours.")

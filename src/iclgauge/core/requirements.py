@@ -32,7 +32,7 @@ class Tolerance:
 
 
 def within(level: float, *figures: float | None) -> bool:
-    """Whether every figure that exists is at most `level`, but for rounding."""
+    """True if every figure that exists is at most `level`, but for rounding."""
     return all(each <= level * (1 + _ROUNDING) for each in figures if each is not None)
 
 
@@ -68,7 +68,7 @@ def choose_tolerance(
     settings: ScoringSettings,
     naive: Mapping[str, Predictions],
 ) -> Tolerance:
-    """The one given, or else the best naive forecast's error on the rows that it predicts."""
+    """Take the given tolerance, or else the best naive forecast's error."""
     if (tolerance := given_tolerance(metric, settings)).given:
         return tolerance
     errors = {
@@ -98,7 +98,7 @@ def choose_tolerance(
 def list_unmet(
     name: str, model: ModelResult, figure: float, settings: ScoringSettings
 ) -> list[str]:
-    """A sentence for each requirement that the model is not shown to meet."""
+    """Write a sentence for each requirement that the model is not shown to meet."""
     certificate, unmet = model.certificate, []
     missing = None
     if model.failed and certificate.cap_observed:
@@ -114,7 +114,7 @@ def list_unmet(
 
 
 def list_unscored(name: str, settings: ScoringSettings) -> list[str]:
-    """The same for a model that made no prediction."""
+    """Write a sentence for each requirement, for a model that made no prediction."""
     asked = {"horizon": settings.require_horizon, "risk": settings.require_risk}
     return [
         f"--require-{option} {level:g} is not met: {name} made no prediction."

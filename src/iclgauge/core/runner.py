@@ -160,7 +160,7 @@ class Runner(Predictor):
         return done
 
     def _checked(self, predicted: Predictions, batch: Queries) -> Predictions:
-        """A value that is not finite, or whose quantiles are not, becomes a failure."""
+        """Check the shapes, and mark as failed any value or quantile that is not finite."""
         if not isinstance(predicted, Predictions):
             found = type(predicted).__name__
             raise InputError(f"{self.name} returned a {found}. Return iclgauge.Predictions.")

@@ -90,7 +90,7 @@ def _subject(section: Section, audit: Audit) -> str | None:
 
 
 def _measure(section: Section, audit: Audit, model: str) -> Findings:
-    """A section that fails is not measured, and the rest of the audit stands."""
+    """Run a section. If it raises, record why, and let the rest of the audit stand."""
     try:
         return section.measure(audit, model)
     except Exception as error:

@@ -17,7 +17,7 @@ from iclgauge.stats.intervals import interval_over_units
 _FEWEST_SERIES = 20
 
 
-class Cells:
+class UnitSteps:
     """The rows of each unit at each step, ordered by step. A unit may lack some steps."""
 
     def __init__(self, steps: Ints, units: Ints) -> None:
@@ -58,8 +58,8 @@ class Units:
         return np.bincount(self.codes)
 
     @cached_property
-    def cells(self) -> Cells:
-        return Cells(self.steps, self.codes)
+    def cells(self) -> UnitSteps:
+        return UnitSteps(self.steps, self.codes)
 
     @property
     def shares(self) -> Floats:
@@ -74,7 +74,7 @@ class Units:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Divisions:
     """The ways to divide one table, worked out once for all models."""
 
     series: Units
@@ -85,20 +85,20 @@ class Layout:
 
     @property
     def units(self) -> Units:
-        """Those of the certificate."""
+        """The units that the certificate counts as independent."""
         blocks, count = self.blocks, len(self.series)
         return blocks if blocks and count < min(_FEWEST_SERIES, len(blocks)) else self.series
 
     @property
     def sample(self) -> Units:
-        """Those across which models are compared. Series share shocks, so periods come first."""
+        """The units for comparing models: periods if there are any, as series share shocks."""
         return self.blocks if self.blocks and len(self.blocks) > 1 else self.series
 
 
-_layouts: WeakKeyDictionary[PredictionTable, Layout] = WeakKeyDictionary()
+_layouts: WeakKeyDictionary[PredictionTable, Divisions] = WeakKeyDictionary()
 
 
-def layout_of(table: PredictionTable) -> Layout:
+def layout_of(table: PredictionTable) -> Divisions:
     if table not in _layouts:
         series = Units(table.noun, table.series.codes, table.step, np.ones(len(table.series.names)))
         periods = blocks = None
@@ -109,7 +109,7 @@ def layout_of(table: PredictionTable) -> Layout:
                 block: Ints = np.cumsum(table.separate) - table.separate
                 sizes = np.bincount(block).astype(float)
                 blocks = Units("period", block[codes], table.step, sizes, ordered=True)
-        _layouts[table] = Layout(series, periods, blocks)
+        _layouts[table] = Divisions(series, periods, blocks)
     return _layouts[table]
 
 

@@ -19,7 +19,7 @@ from iclgauge.reweight.candidates import ADAPT_MASS, POOLED, pooled_weights
 from iclgauge.reweight.choice import UNIFORM
 from iclgauge.reweight.diagnostics import effective_size
 from iclgauge.reweight.eq5 import Eq5
-from iclgauge.reweight.weighting import Shift, Weighting
+from iclgauge.reweight.weighting import SourceAndTarget, Weighting
 from iclgauge.training.loop import Trainer
 from iclgauge.training.resuming import Notes
 from iclgauge.training.sampling import independent_generator
@@ -135,4 +135,4 @@ def _eq5(study: Study[NumericEpisodes], adapt: NumericEpisodes) -> Weighting:
     with progress.task("Fitting weights", 1):
         pilot = study.network.trained(start_of(study))
         source, target = (HeadInputs(*pilot.features(each)) for each in (study.train, adapt))
-        return Eq5()(Shift(source, target, study.train.unit, adapt.unit))
+        return Eq5()(SourceAndTarget(source, target, study.train.unit, adapt.unit))

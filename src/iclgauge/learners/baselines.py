@@ -11,7 +11,7 @@ from iclgauge.core.registry import register
 from iclgauge.errors import NotApplicableError
 from iclgauge.fitting.lags import lags_for
 from iclgauge.learners import covariate_ridge
-from iclgauge.learners.classical import Baseline, Seasonal, Tuned, Zero, baseline_fits
+from iclgauge.learners.classical import ClassicalFit, Seasonal, TunedFit, Zero, baseline_fits
 from iclgauge.learners.episodic import EpisodePredictor
 from iclgauge.learners.ridge import InContextRidge, PooledRidge
 from iclgauge.problems.numeric import NumericDevelopment
@@ -75,7 +75,7 @@ class Classical(Learner):
             return covariate_ridge.CovariateRidge.fitted(data, lags)
         model = self._fits(data)[self.kind]()
         predictor = EpisodePredictor(model, model.description)
-        if data.task is None and isinstance(model, Tuned):
+        if data.task is None and isinstance(model, TunedFit):
             fit = json.dumps(asdict(model), default=np.ndarray.tolist)
             predictor.files, predictor.parallel = {_FIT: fit.encode()}, "threads"
         return predictor
@@ -88,11 +88,13 @@ class Classical(Learner):
             PooledRidge.of(own) if self.kind == "ridge" else InContextRidge(**own)
             for own in (fit["teacher_forced"], fit["rolled_out"])
         )
-        predictor = EpisodePredictor(Tuned(forced, rolled, fit["description"]), fit["description"])
+        predictor = EpisodePredictor(
+            TunedFit(forced, rolled, fit["description"]), fit["description"]
+        )
         predictor.files, predictor.parallel = files, "threads"
         return predictor
 
-    def _fits(self, data: NumericDevelopment) -> dict[str, Callable[[], Baseline]]:
+    def _fits(self, data: NumericDevelopment) -> dict[str, Callable[[], ClassicalFit]]:
         splits = data.windows()
         tuning, lags = splits.validation.join(splits.adapt), lags_for(splits.train, self.settings)
         return baseline_fits(splits.train, tuning, lags=lags, period=data.period, task=data.task)

@@ -27,12 +27,12 @@ _SCREENED = 250
 _FINALISTS = 3
 
 
-class Baseline(Forecaster):
+class ClassicalFit(Forecaster):
     description: str
 
 
 @dataclass(frozen=True)
-class Zero(Baseline):
+class Zero(ClassicalFit):
     """Zero in scaled units, which for a series is the mean of its context."""
 
     description: str = "always zero"
@@ -42,7 +42,7 @@ class Zero(Baseline):
 
 
 @dataclass(frozen=True)
-class Uniform(Baseline):
+class UniformTokens(ClassicalFit):
     description: str = "the same probability for every token"
 
     def forecast(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
@@ -50,7 +50,7 @@ class Uniform(Baseline):
 
 
 @dataclass(frozen=True)
-class Seasonal(Baseline):
+class Seasonal(ClassicalFit):
     """The value one period earlier. At period 1 that is the last value."""
 
     period: int
@@ -65,7 +65,7 @@ class Seasonal(Baseline):
 
 
 @dataclass(frozen=True)
-class Tuned(Baseline):
+class TunedFit(ClassicalFit):
     """The best candidate for one-step forecasts and for rollouts, which want more penalty."""
 
     teacher_forced: Forecaster
@@ -78,7 +78,7 @@ class Tuned(Baseline):
 
 
 @dataclass(frozen=True)
-class Bayes(Baseline):
+class Bayes(ClassicalFit):
     task: Task
     description: str = "the best possible forecast, knowing the target's law"
 
@@ -102,14 +102,14 @@ def baseline_fits(
     lags: int,
     period: int | None,
     task: Task | None = None,
-) -> dict[str, Callable[[], Baseline]]:
+) -> dict[str, Callable[[], ClassicalFit]]:
     """Map each baseline that applies to a call that fits it on `train` and tunes it."""
     if lags < 1:
         raise ValueError(f"A ridge autoregression needs at least one lag, not {lags}.")
-    fits: dict[str, Callable[[], Baseline]] = {"zero": Zero}
+    fits: dict[str, Callable[[], ClassicalFit]] = {"zero": Zero}
     screen = validation.at_most(_SCREENED)
     if train.tokens:
-        fits, rivals = {"uniform": Uniform}, n_gram_candidates()
+        fits, rivals = {"uniform": UniformTokens}, n_gram_candidates()
     elif train.labelled:
         rivals = label_candidates(task)
     else:
@@ -148,10 +148,10 @@ def tuned(
     candidates: Sequence[Forecaster],
     validation: NumericEpisodes,
     screen: NumericEpisodes,
-) -> Tuned:
+) -> TunedFit:
     """Rank all candidates on `screen`, then the best few on the whole of `validation`."""
     if len(candidates) == 1:
-        return Tuned(candidates[0], candidates[0], description)
+        return TunedFit(candidates[0], candidates[0], description)
     modes = [False] if validation.labelled else [False, True]
     label = f"Tuning {baseline_name(name)}"
     with progress.task(label, len(modes) * (len(candidates) + _FINALISTS)) as advance:
@@ -167,7 +167,7 @@ def tuned(
             return ranked(ranked(candidates, screen, rollout)[:_FINALISTS], validation, rollout)[0]
 
         chosen = [best(rollout) for rollout in modes]
-        return Tuned(chosen[0], chosen[-1], description)
+        return TunedFit(chosen[0], chosen[-1], description)
 
 
 def _risk(candidate: Forecaster, episodes: NumericEpisodes, rollout: bool) -> float:

@@ -11,8 +11,8 @@ from iclgauge.arrays import Floats
 from iclgauge.core.protocols import Predictor
 from iclgauge.core.table import Predictions
 from iclgauge.data.episodes import NumericEpisodes
-from iclgauge.data.series.covariates import Records, carried, common_categories
-from iclgauge.learners.classical import POOLED_PENALTIES, Tuned, tuned
+from iclgauge.data.series.covariates import Records, common_categories, forward_fill
+from iclgauge.learners.classical import POOLED_PENALTIES, TunedFit, tuned
 from iclgauge.learners.ridge import PooledRidge, fit_pooled
 from iclgauge.problems.forecasting.queries import SeriesQueries
 from iclgauge.problems.numeric import NumericDevelopment
@@ -31,7 +31,7 @@ class CovariateRidge(Predictor):
     capabilities = frozenset({"runs", "stepwise"})
     mixes_cutoffs = True
 
-    def __init__(self, model: Tuned, features: Features) -> None:
+    def __init__(self, model: TunedFit, features: Features) -> None:
         self._model, self._features, self.description = model, features, model.description
         fit = json.dumps(asdict(model) | {"features": features}, default=np.ndarray.tolist)
         self.files = {FIT: fit.encode()}
@@ -65,7 +65,7 @@ class CovariateRidge(Predictor):
     def loaded(cls, files: Mapping[str, bytes]) -> "CovariateRidge":
         fit = json.loads(files[FIT])
         forced, rolled = (PooledRidge.of(fit[use]) for use in ("teacher_forced", "rolled_out"))
-        return cls(Tuned(forced, rolled, fit["description"]), list(map(tuple, fit["features"])))
+        return cls(TunedFit(forced, rolled, fit["description"]), list(map(tuple, fit["features"])))
 
     def predict(self, queries: SeriesQueries) -> Predictions:
         return self._forecast(queries, None)
@@ -94,7 +94,7 @@ def _with_covariates(
         given = later is not None and name in (later.dtype.names or ())
         ahead = later[name] if later is not None and given else history[before[:, -1:]]
         ahead = np.broadcast_to(ahead, (len(queries), episodes.horizon))
-        window: Any = carried(np.concatenate([history[before], ahead], axis=1))
+        window: Any = forward_fill(np.concatenate([history[before], ahead], axis=1))
         if category is None:
             seen = window if name in queries.known else window[:, :context]
             unit = _recent_ranges(history, queries, seen)

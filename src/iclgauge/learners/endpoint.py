@@ -202,10 +202,10 @@ class Endpoint(TextLearner):
 
     def fingerprint(self, data: Any) -> Sequence[object]:
         data = self.require_text(data)
-        self._model = self.served(self.chat_prompt(data, model=self.argument), data.shared)
+        self._model = self.connect(self.chat_prompt(data, model=self.argument), data.shared)
         return [self._model.saved]
 
-    def served(self, prompt: FrozenPrompt, shared: dict[str, Any] | None = None) -> EndpointModel:
+    def connect(self, prompt: FrozenPrompt, shared: dict[str, Any] | None = None) -> EndpointModel:
         """Connect to the model. Endpoints with the same `shared` have one budget of calls."""
         settings, shared = self.settings, {} if shared is None else shared
         if not (self.argument and settings.base_url):

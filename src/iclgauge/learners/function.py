@@ -10,7 +10,7 @@ import numpy as np
 from iclgauge.arrays import Floats
 from iclgauge.core.protocols import Predictor
 from iclgauge.core.table import Predictions
-from iclgauge.data.series.covariates import Columns, carried
+from iclgauge.data.series.covariates import Columns, forward_fill
 from iclgauge.errors import InputError, explain
 from iclgauge.problems.numeric import NumericQueries
 from iclgauge.problems.synthetic import TaskQueries
@@ -71,7 +71,7 @@ class FunctionPredictor(Predictor):
         self, history: Floats, forecast: Floats, where: str, past: Columns, future: Columns
     ) -> None:
         whole = {
-            name: carried(np.r_[own, future.get(name, own[-1:].repeat(len(forecast)))])
+            name: forward_fill(np.r_[own, future.get(name, own[-1:].repeat(len(forecast)))])
             for name, own in past.items()
         }
         done, dim = 0, history.shape[1]

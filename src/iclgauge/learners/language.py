@@ -32,7 +32,7 @@ from iclgauge.problems.text import (
 from iclgauge.records.frozen_prompt import FrozenPrompt, ProbeRows
 from iclgauge.run import folder
 from iclgauge.settings.training import TrainingSettings
-from iclgauge.stats.calibration import Calibration
+from iclgauge.stats.calibration import LabelCalibration
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from iclgauge.fitting.language.fit import TextFitted
     from iclgauge.fitting.language.prompted import Prompted
     from iclgauge.fitting.language.setup import TextSetup
-    from iclgauge.nets.language.tuning import Tuning
+    from iclgauge.nets.language.tuning import TunableWeights
 
 _PROBES_KEPT = 64
 _TUNING_OPTIONS = {"reweight", "effort", "tuning", "rank"}
@@ -53,7 +53,9 @@ class LocalModel(PromptedModel):
     fitted: Callable[[], TextFitted]
     """After loading from the cache, calling this does that work again."""
 
-    def __init__(self, saved: FrozenPrompt, files: Files, tuning: Tuning, theta: Tensor) -> None:
+    def __init__(
+        self, saved: FrozenPrompt, files: Files, tuning: TunableWeights, theta: Tensor
+    ) -> None:
         from iclgauge.fitting.language.files import network_of
 
         super().__init__(saved, files)
@@ -65,11 +67,11 @@ class LocalModel(PromptedModel):
         self.description = f"{tuning.model.name}{how[saved.tuning]}, in {form}"
 
     def predict(self, queries: TextQueries) -> Predictions:
-        from iclgauge.nets.language.completing import Writer
+        from iclgauge.nets.language.completing import AnswerWriter
 
         saved, asked = self.saved, queries.prompts(self.shown)
         learner, replies = self.network.trained(self.theta), list[Reply]()
-        if isinstance(learner, Writer):
+        if isinstance(learner, AnswerWriter):
             stop = saved.stop or ["\n\n"] * bool(saved.template)
             for prompt in (self.network.prompter.prompt(*each) for each in asked):
                 text, tokens, cut_off = learner.write(prompt, stop)
@@ -81,7 +83,7 @@ class LocalModel(PromptedModel):
         # Only format 1 kept a calibration with the model.
         found = learner.labelling(episodes, contextual=saved.calibration == "contextual")
         logs = found.log_probabilities
-        logs = Calibration(saved.scale, tuple(saved.offsets))(logs) if saved.scale else logs
+        logs = LabelCalibration(saved.scale, tuple(saved.offsets))(logs) if saved.scale else logs
         for own, shown, shortened in zip(logs, found.demonstrations, found.shortened, strict=True):
             label = saved.labels[own.argmax()]
             replies.append(
@@ -103,18 +105,18 @@ class Language(TextLearner):
         self.assumption = assumption_of(
             settings.init or _source_run(self.argument), data.data, settings
         )
-        if data.as_it_is:
+        if data.fixed_prompt:
             self.frozen, self._model = True, self._load_pretrained(data)
             return [self._model.saved, self._model.network.model.tokenizer.chat_template]
         from iclgauge.fitting.language.fit import fit_text
-        from iclgauge.fitting.language.plan import planned
+        from iclgauge.fitting.language.plan import make_plan
         from iclgauge.fitting.language.setup import set_up_text
 
         if settings.match and data.matcher.labels:
             raise InputError("A fine-tuned model scores the labels, and writes nothing to --match.")
         name = self.argument if settings.model else None
         self._setup = setup = set_up_text(
-            data.data, settings, planned(settings)[0], name, self.chat
+            data.data, settings, make_plan(settings)[0], name, self.chat
         )
         self._fitted, start = cache(lambda: fit_text(setup, settings)), setup.study.start
         options = {*TrainingSettings.model_fields, *_TUNING_OPTIONS, *_PROMPT_OPTIONS}
@@ -153,14 +155,14 @@ class Language(TextLearner):
     def _load_pretrained(self, data: TextDevelopment) -> LocalModel:
         from iclgauge.fitting.language.files import describe
         from iclgauge.nets.language import load_language_model
-        from iclgauge.nets.language.tuning import Tuning
+        from iclgauge.nets.language.tuning import TunableWeights
         from iclgauge.training.hardware import device_for_weights
 
         settings, key = self.settings, f"hf:{self.argument}"
         if key not in data.shared:
             device, trust = partial(device_for_weights, settings.device), settings.trust_remote_code
             loaded = load_language_model(self.argument, device=device, trust_remote_code=trust)
-            data.shared[key] = Tuning(loaded, "none")
+            data.shared[key] = TunableWeights(loaded, "none")
         tuning = data.shared[key]
         saved = describe(tuning, self.chat, data.data, settings)
         own = data.data.demonstrations.saved if data.data.demonstrations else {}
@@ -179,7 +181,7 @@ class Rejected(Language):
     combines = True
 
     def fingerprint(self, data: Any) -> Sequence[object]:
-        if self.require_text(data).as_it_is or self.settings.steps == 0:
+        if self.require_text(data).fixed_prompt or self.settings.steps == 0:
             raise NotApplicableError(f"{self.name} needs a model that is fine-tuned.")
         return ()
 

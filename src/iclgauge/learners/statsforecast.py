@@ -13,7 +13,7 @@ from iclgauge.arrays import Floats
 from iclgauge.core.protocols import Learner, Predictor
 from iclgauge.core.registry import register
 from iclgauge.core.table import LEVELS, Predictions
-from iclgauge.data.series.covariates import Columns, carried, common_categories
+from iclgauge.data.series.covariates import Columns, common_categories, forward_fill
 from iclgauge.errors import InputError, NotApplicableError, explain, missing_extra
 from iclgauge.problems.forecasting.queries import SeriesQueries
 from iclgauge.problems.numeric import NumericDevelopment
@@ -114,7 +114,7 @@ def _regressors(past: Columns, future: Columns, horizon: int) -> dict[str, Float
     """Encode the known covariates, dropping any that are constant or collinear so far."""
     kept: list[Floats] = []
     for name in future:
-        whole = carried(np.concatenate([past[name], future[name]]))
+        whole = forward_fill(np.concatenate([past[name], future[name]]))
         columns = [whole]
         if whole.dtype.kind == "U":
             columns = [(whole == c) * 1.0 for c in common_categories(past[name], _MOST_CATEGORIES)]

@@ -27,7 +27,7 @@ from iclgauge.problems.text import (
 from iclgauge.records.frozen_prompt import FrozenPrompt
 from iclgauge.records.text import Search
 from iclgauge.settings.text import DEFAULT_SHOTS
-from iclgauge.stats.calibration import CONTENT_FREE, Calibration
+from iclgauge.stats.calibration import CONTENT_FREE, LabelCalibration
 
 _BASE = "base.json"
 _CALIBRATION_ROWS = {"quick": 96, "standard": 160, "thorough": 1024}
@@ -48,12 +48,12 @@ class Variant(PromptedModel):
         if self.saved.calibration == "none":
             # A search may keep the model's own prompt, whose replies are then already known.
             kept = self.shown == getattr(getattr(self._base, "predictor", None), "shown", None)
-            asked = queries if queries.shown or kept else queries.behind(self.shown)
+            asked = queries if queries.shown or kept else queries.with_demonstrations(self.shown)
             return self._base.predict(asked)
         replies = replies_of(self._base.predict(queries))
         logs = np.array([each["logprobs"] for each in replies])
         if self.saved.scale:
-            logs = Calibration(self.saved.scale, tuple(self.saved.offsets))(logs)
+            logs = LabelCalibration(self.saved.scale, tuple(self.saved.offsets))(logs)
         else:
             logs = log_softmax(logs - self._content_free_logs(queries), axis=1)
         labels = self.saved.labels
@@ -76,7 +76,7 @@ class Variant(PromptedModel):
 
 
 @register
-class Varied(TextLearner):
+class PromptVariant(TextLearner):
     names, combines = ("calibrated", "zero_shot", "searched"), True
     base: str | None = None
     """By default the first model that reads a prompt."""
@@ -119,7 +119,7 @@ class Varied(TextLearner):
         some = data.validation.take(np.arange(count))
         logs = np.array([each["logprobs"] for each in replies_of(runner.predict(some.queries))])
         truth = np.array([model.saved.labels.index(row.label or "") for row in some.labelled])
-        found = Calibration.fitted(logs, truth)
+        found = LabelCalibration.fitted(logs, truth)
         own = {"calibration": "fitted", "scale": found.scale, "offsets": list(found.offsets)}
         return own, f"a calibration fitted on {count:,} validation rows"
 
@@ -178,7 +178,7 @@ def _best_of(
 ) -> Demonstrations:
     def errors(shown: Demonstrations, rows: int) -> tuple[float, float]:
         """Count errors. Ties go to the lower log loss, and then to the earlier candidate."""
-        some = validation.take(np.arange(rows)).behind(shown)
+        some = validation.take(np.arange(rows)).with_demonstrations(shown)
         marked = some.rows(runner.predict(some.queries))
         if marked.error and np.isnan(marked.point).all():
             raise StoppedError(f"The search got no reply. {marked.error}")

@@ -46,7 +46,7 @@ def error_by_shots(
             row = []
             try:
                 for name, learners in parts.items():
-                    drawn = draw_part(task.eased(shots), name, episodes, split_seed)
+                    drawn = draw_part(task.resized(shots), name, episodes, split_seed)
                     drawn = replace(drawn, cap=cap)
                     row += [_errors(each, drawn, signs=task.classifies) for each in learners]
                 errors.append(row)
@@ -69,7 +69,7 @@ def check_lengths(task: Task) -> None:
     """Refuse a task that ignores `shots`: its curve would be flat, whatever the model does."""
     rng = np.random.default_rng(0)
     counts = task.shots, abs(task.shots - 1)
-    if len({task.eased(shots).sample(2, rng, target=True).prompt_len for shots in counts}) < 2:
+    if len({task.resized(shots).sample(2, rng, target=True).prompt_len for shots in counts}) < 2:
         raise NotApplicableError(
             f"task:{task.name} draws prompts of one length only. Make its sample follow self.shots."
         )

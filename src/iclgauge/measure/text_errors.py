@@ -6,12 +6,12 @@ import numpy as np
 
 from iclgauge.arrays import Floats
 from iclgauge.data.text.episodes import TextEpisodes
-from iclgauge.nets.language.completing import Attempt, Writer
+from iclgauge.nets.language.completing import AnswerWriter, Attempt
 from iclgauge.records.text import Answers, TokenError
 from iclgauge.stats.intervals import mean_interval
 
 
-def errors_by_token(writer: Writer, parts: Sequence[TextEpisodes]) -> tuple[Floats, Floats]:
+def errors_by_token(writer: AnswerWriter, parts: Sequence[TextEpisodes]) -> tuple[Floats, Floats]:
     """Flag [row, token] errors: teacher-forced, and cumulative when running free.
 
     The second only grows, so answers that have ended cannot make a late token look safe.
@@ -23,7 +23,7 @@ def errors_by_token(writer: Writer, parts: Sequence[TextEpisodes]) -> tuple[Floa
     return forced, gone_wrong
 
 
-def describe_answers(writer: Writer, parts: Sequence[TextEpisodes]) -> Answers:
+def describe_answers(writer: AnswerWriter, parts: Sequence[TextEpisodes]) -> Answers:
     forced, free = (_attempts(writer, parts, rollout=mode) for mode in (False, True))
     longest = max(len(each.wrong) for each in forced)
     by_forced, by_free = _padded(forced, longest), _padded(free, longest)
@@ -45,7 +45,9 @@ def describe_answers(writer: Writer, parts: Sequence[TextEpisodes]) -> Answers:
     )
 
 
-def _attempts(writer: Writer, parts: Sequence[TextEpisodes], *, rollout: bool) -> list[Attempt]:
+def _attempts(
+    writer: AnswerWriter, parts: Sequence[TextEpisodes], *, rollout: bool
+) -> list[Attempt]:
     return [each for part in parts for each in writer.attempts(part, rollout=rollout)]
 
 

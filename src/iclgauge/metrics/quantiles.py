@@ -32,7 +32,7 @@ class WeightedQuantileLoss(WeightedPercentageError):
 
 
 @register
-class Coverage(Metric):
+class IntervalCoverage(Metric):
     name, label, decides, needs_quantiles = "coverage", "Coverage", False, True
     description = "the share of actual values inside the model's own central interval"
 

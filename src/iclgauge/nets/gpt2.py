@@ -12,7 +12,7 @@ from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.errors import InputError
 from iclgauge.nets.layout import Layout
 from iclgauge.nets.network import SCORING, NumericNetwork, Pass, TrainedForecaster
-from iclgauge.nets.stacked_ops import Cache, Dropout, Operations
+from iclgauge.nets.stacked_ops import Dropout, KeyValueCache, Operations
 from iclgauge.nets.taped_ops import Taped
 from iclgauge.nets.tokens import as_values, lagged
 
@@ -112,7 +112,7 @@ class GPT2(NumericNetwork):
 
     def roll_out(self, theta: Tensor, prompts: Tensor, steps: int) -> Tensor:
         run, values = self._operations(theta, SCORING), prompts
-        run.cache = Cache(prompts.shape[2] - self.skip + steps - 1)
+        run.cache = KeyValueCache(prompts.shape[2] - self.skip + steps - 1)
         for _ in range(steps):
             values = torch.cat([values, self._successors(run, values, 1)], dim=2)
         return values[:, :, prompts.shape[2] :]

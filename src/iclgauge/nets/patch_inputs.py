@@ -15,7 +15,7 @@ _SEASONS = 7
 _FLOOR = 0.01
 
 
-class Inputs(NamedTuple):
+class PatchInputs(NamedTuple):
     tokens: Tensor
     """[sequence, patch, feature]."""
     unit: Tensor
@@ -50,7 +50,7 @@ class Patches:
     def anchors(self) -> int:
         return 2 * self.seasons + 4
 
-    def read(self, history: Tensor, asked: int) -> Inputs:
+    def read(self, history: Tensor, asked: int) -> PatchInputs:
         """Build the inputs from a [sequence, position] history, in which NaN is missing."""
         size, back = self.count * self.length, self.seasons * self.period
         history = history[:, -self.context :]
@@ -105,4 +105,4 @@ class Patches:
         flat = flat[:, -asked:, :, None].expand(-1, -1, -1, self.horizon)
         anchors = torch.cat([earlier, earlier + shift, flat], dim=2)
         available = torch.cat([there, there * meets, torch.ones_like(flat)], dim=2)
-        return Inputs(tokens, unit[:, -asked:], anchors, available)
+        return PatchInputs(tokens, unit[:, -asked:], anchors, available)

@@ -13,7 +13,7 @@ from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.nets.gpt2 import GPT2
 from iclgauge.nets.layout import Layout
 from iclgauge.nets.network import SCORING, Pass, TrainedForecaster
-from iclgauge.nets.patch_inputs import Inputs, Patches
+from iclgauge.nets.patch_inputs import Patches, PatchInputs
 from iclgauge.nets.stacked_ops import Dropout, Operations
 from iclgauge.nets.taped_ops import Taped
 
@@ -139,13 +139,13 @@ class PatchTransformer(GPT2):
             run.pull_back(torch.autograd.grad(losses, outputs, coefficients)[0])
         return losses.detach(), gradient
 
-    def _states(self, run: Operations, prompts: Tensor, asked: int) -> tuple[Inputs, Tensor]:
+    def _states(self, run: Operations, prompts: Tensor, asked: int) -> tuple[PatchInputs, Tensor]:
         """Return the inputs, and the last patches' [replica, episode * variable, patch, width]."""
         asked = min(asked, self.positions)
         inputs = self.patches.read(prompts.mT.flatten(0, 2), asked)
         return inputs, self._hidden(run, inputs.tokens.unflatten(0, (len(prompts), -1)), asked)
 
-    def _forecasts(self, inputs: Inputs, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    def _forecasts(self, inputs: PatchInputs, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """Return the point and the deciles, each as [sequence, patch, level, step]."""
         outputs = outputs.flatten(0, 1).unflatten(2, (-1, self.patches.horizon))
         outputs, unit = outputs.to(inputs.unit.dtype), inputs.unit[..., None, None]
@@ -157,7 +157,7 @@ class PatchTransformer(GPT2):
         deciles = [median - below.cumsum(dim=2).flip(2), median, median + above.cumsum(dim=2)]
         return median if self.power == 1 else median + unit * skew, torch.cat(deciles, dim=2)
 
-    def _pinball(self, inputs: Inputs, outputs: Tensor, batch: Tensor) -> Tensor:
+    def _pinball(self, inputs: PatchInputs, outputs: Tensor, batch: Tensor) -> Tensor:
         """Return twice the mean pinball loss, plus any squared error of the mean, by episode."""
         point, deciles = self._forecasts(inputs, outputs)
         horizon, length, asked = self.patches.horizon, self.patches.length, point.shape[1]

@@ -40,7 +40,7 @@ class Dropout:
 
 
 @dataclass
-class Cache:
+class KeyValueCache:
     """Keys and values of the tokens seen so far, by block, with room for `capacity`."""
 
     capacity: int
@@ -67,7 +67,7 @@ class Operations:
     masks: Dropout
     fused: bool = True
     """Whether attention may use kernels that have no second derivative."""
-    cache: Cache | None = None
+    cache: KeyValueCache | None = None
 
     def embed(self, tokens: Tensor, first: int) -> Tensor:
         positions = self.weights["wpe.weight"][:, None, first : first + tokens.shape[2]]

@@ -11,7 +11,7 @@ import numpy as np
 from iclgauge import progress
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.series.splitting import SeriesData, read_series
-from iclgauge.data.sources import TASK_PREFIX, is_task, several
+from iclgauge.data.sources import TASK_PREFIX, as_sources, is_task
 from iclgauge.data.splits import Splits
 from iclgauge.data.tasks import Task, load_task, task_splits
 from iclgauge.data.tasks.fresh import FreshEpisodes
@@ -31,7 +31,7 @@ _MOST_DEFAULT_VALUES = 2**24
 
 
 @dataclass(frozen=True)
-class Inputs:
+class TrainingData:
     splits: Splits[NumericEpisodes]
     task: Task | None
     histories: Callable[[], Splits[NumericEpisodes]] | None = None
@@ -41,7 +41,7 @@ class Inputs:
 def load_problem(source: Any, target: Any, settings: AuditSettings) -> NumericProblem:
     data = _read(source, target, settings, settings.step_count)
     problem: NumericProblem
-    if isinstance(data, Inputs):
+    if isinstance(data, TrainingData):
         assert data.task is not None
         problem = SyntheticProblem(data.task, data.splits, settings)
     else:
@@ -56,17 +56,19 @@ def load_problem(source: Any, target: Any, settings: AuditSettings) -> NumericPr
     return problem
 
 
-def load_inputs(source: Any, target: Any, settings: ModelSettings, steps: int) -> Inputs:
+def load_inputs(source: Any, target: Any, settings: ModelSettings, steps: int) -> TrainingData:
     """Read and split the data. `steps` sizes the sample of windows that is trained on."""
     data = _read(source, target, settings, steps)
-    if not isinstance(data, Inputs):
-        data = Inputs(data.splits, None, partial(history_splits, data, loss_for(None)))
+    if not isinstance(data, TrainingData):
+        data = TrainingData(data.splits, None, partial(history_splits, data, loss_for(None)))
     progress.note(*data.splits.summary.notes)
     return data
 
 
-def _read(source: Any, target: Any, settings: ModelSettings, steps: int) -> Inputs | SeriesData:
-    sources, targets = several(source), several(target)
+def _read(
+    source: Any, target: Any, settings: ModelSettings, steps: int
+) -> TrainingData | SeriesData:
+    sources, targets = as_sources(source), as_sources(target)
     if not sources:
         raise InputError("Give a SOURCE: a file of series, or a task such as task:recurrence.")
     batch_size = settings.batch_size or DEFAULT_BATCH_SIZE
@@ -83,7 +85,9 @@ def _read(source: Any, target: Any, settings: ModelSettings, steps: int) -> Inpu
         if settings.fresh and steps:
             stream = FreshEpisodes(task, settings, steps=steps, batch_size=batch_size)
         samples = _task_samples(task, samples)
-        return Inputs(task_splits(task, settings, default_samples=samples, stream=stream), task)
+        return TrainingData(
+            task_splits(task, settings, default_samples=samples, stream=stream), task
+        )
     if settings.fresh:
         raise InputError("--fresh needs a task, since a file has only its own data. Leave it out.")
     context = settings.context
@@ -103,7 +107,7 @@ def _read(source: Any, target: Any, settings: ModelSettings, steps: int) -> Inpu
 
 
 def _task_samples(task: Task, for_the_steps: int) -> int:
-    """The paper's N for tasks like its own. A function class needs far more to be learnt."""
+    """Choose the training set's size: the paper's N, or far more for a function class."""
     one = task.sample(1, np.random.default_rng(0), target=False)
     if one.trained_on == "outputs":
         return _TASK_SAMPLES

@@ -48,7 +48,7 @@ class Reply(TypedDict, total=False):
 
 
 def as_predictions(replies: Sequence[Reply | None], error: str | None = None) -> Predictions:
-    """None marks a call that failed."""
+    """Wrap replies, in which None marks a call that failed."""
     point = np.array([np.nan if each is None else 0.0 for each in replies]).reshape(-1, 1, 1)
     return Predictions(point, error=error, replies=np.array(replies, object).reshape(-1, 1, 1))
 
@@ -96,7 +96,7 @@ class TextQueries(Queries):
     def with_context_of(self, donors: Ints) -> Self:
         return replace(self, shown=self.take(donors).shown)
 
-    def behind(self, chooser: Chooser) -> Self:
+    def with_demonstrations(self, chooser: Chooser) -> Self:
         return replace(self, shown=list(map(chooser, self.texts)))
 
     def prompts(self, own: Chooser) -> list[tuple[str, Sequence[Row]]]:
@@ -124,11 +124,11 @@ class TextExamples(Examples):
     def take(self, index: Ints) -> Self:
         return replace(super().take(index), labelled=[self.labelled[k] for k in index])
 
-    def behind(self, chooser: Chooser) -> Self:
-        return replace(self, queries=self.queries.behind(chooser))
+    def with_demonstrations(self, chooser: Chooser) -> Self:
+        return replace(self, queries=self.queries.with_demonstrations(chooser))
 
     def rows(self, predicted: Predictions) -> Predictions:
-        """The losses. Each reply gains its `answer` and, with probabilities, its `log_loss`."""
+        """Mark the replies. Each gains its `answer` and, with probabilities, its `log_loss`."""
         losses, marked = np.full(len(self.labelled), np.nan), np.full(len(self.labelled), None)
         for k, (row, reply) in enumerate(zip(self.labelled, replies_of(predicted), strict=True)):
             if reply is not None:
@@ -146,7 +146,7 @@ class TextDevelopment(Development):
     data: TextData
     """Its holdouts are empty."""
     matcher: Matcher
-    as_it_is: bool
+    fixed_prompt: bool
     """True if prompts are audited as they were given, and nothing is fine-tuned."""
     commonest: str | None
     """The holdout's commonest label, only where there are no other rows to take one from."""
@@ -162,7 +162,7 @@ class TextDevelopment(Development):
 
 
 def matcher_for(labels: Sequence[str], asked: dict[str, Any]) -> Matcher:
-    """`asked` holds an audit's settings."""
+    """Build the rule that marks replies, from an audit's settings."""
     codes = parse_label_names(asked["label_names"]) if asked.get("label_names") else {}
     return Matcher(asked.get("match") or "normalised", labels, asked.get("stop") or (), codes)
 
@@ -177,7 +177,7 @@ class TextProblem(Problem):
         *("theory", "advice"),
     )
 
-    def __init__(self, data: TextData, settings: AuditSettings, *, as_it_is: bool) -> None:
+    def __init__(self, data: TextData, settings: AuditSettings, *, fixed_prompt: bool) -> None:
         self.data, splits, labels = data, data.splits, data.layout.labels
         if settings.require_horizon and settings.tolerance is None and not labels:
             settings = settings.model_copy(update={"tolerance": _MOST_ANSWER_ERRORS})
@@ -186,7 +186,7 @@ class TextProblem(Problem):
         metric = registry.metric("shortfall" if graded else "zero-one")
         self.metrics = ("score",) if graded else ("accuracy", "log_loss")
         self.baselines = ("majority", "bag_of_words") * bool(labels)
-        if not as_it_is:
+        if not fixed_prompt:
             calibrated = ("calibrated",) * (settings.calibration is None and bool(labels))
             self.baselines = (*calibrated, "untuned", "fine_tuned", "zero_shot", *self.baselines)
         loss = "the share of wrong labels" if labels else "the share of wrong answers"
@@ -214,7 +214,7 @@ class TextProblem(Problem):
                 data, splits=replace(splits, source_holdout=none, holdout=none), groups={}
             ),
             matcher=matcher,
-            as_it_is=as_it_is,
+            fixed_prompt=fixed_prompt,
             commonest=None
             if len(splits.validation) or self.summary.target
             else commonest and str(commonest),
@@ -252,7 +252,7 @@ class TextProblem(Problem):
 
 
 def assumption_of(run: Path | None, data: TextData, settings: AuditSettings) -> str | None:
-    """What a certificate needs if the weights come from an earlier audit."""
+    """Say what a certificate assumes if the weights come from an earlier audit."""
     if run is None:
         return None
     earlier = folder.load_result(run).data

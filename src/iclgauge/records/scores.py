@@ -46,7 +46,7 @@ class PromptUse(Record):
     """Those of the commonest prompt, in order. None if they were chosen for each row."""
 
 
-class Marks(Record):
+class LabelAccuracy(Record):
     """Predictions against the file's own labels."""
 
     rows: int
@@ -76,7 +76,7 @@ class Scores(Record):
     plain_because: str | None = None
     """Why some or all rows took the slow path, one sequence at a time. None if none did."""
     prompts: PromptUse
-    marks: Marks | None
+    marks: LabelAccuracy | None
     hashes: dict[str, str]
     """SHA-256 of each input."""
     notes: list[str]

@@ -68,7 +68,7 @@ class Curve(Record):
     """The label of the model's curve that it goes with. None if it goes with all of them."""
 
 
-class Panel(Record):
+class ChartPanel(Record):
     title: str
     x_label: str
     y_label: str
@@ -81,7 +81,7 @@ class Panel(Record):
 
 class Chart(Record):
     name: str
-    rows: list[list[Panel]]
+    rows: list[list[ChartPanel]]
 
 
 class Verdict(Record):

@@ -55,7 +55,7 @@ class FineTuning(Record):
     """In log loss, paired by row."""
     accuracy_gain: Interval
     kept: bool
-    """If not, the model as it came is the one that was certified."""
+    """If not, the pretrained model is the one that was certified."""
 
 
 class ClassResult(Record):

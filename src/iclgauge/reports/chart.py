@@ -21,7 +21,7 @@ _MOST_DOTS = 24
 
 
 @dataclass(frozen=True)
-class Line:
+class SvgLine:
     label: str
     x: Sequence[float]
     y: Values
@@ -34,10 +34,10 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Chart:
+class SvgChart:
     """Positions are percentages of the plot's width and height."""
 
-    lines: Sequence[Line]
+    lines: Sequence[SvgLine]
     ticks: Mapping[float, str]
     """The labels of the x axis."""
     x_label: str
@@ -46,7 +46,7 @@ class Chart:
     from_zero: bool = True
     in_percent: bool = False
     shaded: tuple[float, float] | None = None
-    band: Sequence[Line] = field(default_factory=list)
+    band: Sequence[SvgLine] = field(default_factory=list)
     """The lower and the upper edge of an interval."""
 
     @cached_property
@@ -77,7 +77,7 @@ class Chart:
         """The labels of the y axis."""
         return round_ticks(*self.span, in_percent=self.in_percent)
 
-    def path(self, line: Line) -> str:
+    def path(self, line: SvgLine) -> str:
         """Return the line's SVG path, without the stretches that lie wholly beyond the scale."""
         path, before = "", None
         for x, value in zip(line.x, line.y, strict=True):
@@ -96,7 +96,7 @@ class Chart:
         )
         return " ".join([*low, *high[::-1]])
 
-    def marks(self, line: Line) -> Iterator[tuple[float, float, str]]:
+    def marks(self, line: SvgLine) -> Iterator[tuple[float, float, str]]:
         """Yield where to put a dot, or an arrowhead for a value beyond the scale."""
         dotted = line.style == "dots" or (line.style == "main" and len(line.y) <= _MOST_DOTS)
         around = zip(line.x, line.y, [None, *line.y], [*line.y[1:], None], strict=False)

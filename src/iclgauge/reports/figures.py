@@ -5,7 +5,7 @@ from statistics import median
 
 from iclgauge.records.audit import Example, Trace
 from iclgauge.records.check import CheckResult
-from iclgauge.reports.chart import Chart, Line, Values, round_ticks
+from iclgauge.reports.chart import SvgChart, SvgLine, Values, round_ticks
 from iclgauge.reports.standings import Standings
 from iclgauge.reports.wording import scale_of, shortened
 
@@ -13,23 +13,23 @@ LATEST_PERIODS = 400
 _OLD_PERIODS = 40
 
 
-def over_time(board: Standings) -> Chart | None:
+def over_time(board: Standings) -> SvgChart | None:
     """Chart the error of the best models at each cutoff, and the bound that the page quotes."""
     if (found := board.result.breakdowns.get("cutoff")) is None:
         return None
     periods = found.slices[-LATEST_PERIODS:]
     count, following, own = len(periods), board.bounds.next_period, board.bounds.certificate
     lines = [
-        Line(row.short, range(count), [each.errors[row.name] for each in periods], style)
+        SvgLine(row.short, range(count), [each.errors[row.name] for each in periods], style)
         for row, style in zip(board.compared, ("main", "rival", "other"), strict=False)
     ]
     if following:
         label = f"Bound on the next period, {board.scale.bound(following.upper)}"
-        lines.append(Line(label, [0, count], [following.upper] * 2, "bound"))
+        lines.append(SvgLine(label, [0, count], [following.upper] * 2, "bound"))
     elif own.kind != "estimate":
         label = f"Bound on the average, {board.scale.bound(own.risk_upper)}"
-        lines.append(Line(label, [0, count - 1], [own.risk_upper] * 2, "bound"))
-    return Chart(
+        lines.append(SvgLine(label, [0, count - 1], [own.risk_upper] * 2, "bound"))
+    return SvgChart(
         lines,
         _named_ticks(range(count), [each.name for each in periods]),
         board.heading("cutoff").capitalize(),
@@ -39,23 +39,23 @@ def over_time(board: Standings) -> Chart | None:
     )
 
 
-def by_step(board: Standings) -> Chart | None:
+def by_step(board: Standings) -> SvgChart | None:
     horizon = board.bounds.horizon
     if (count := len(steps := horizon.steps)) < 2:
         return None
     at, level = range(1, count + 1), horizon.tolerance
     lines = [
-        Line(board.chosen.short, at, [step.rollout for step in steps]),
-        Line("Bound on the average", at, [step.upper for step in steps], "other"),
-        Line("Bound on the next period", at, [step.next_period for step in steps], "bound"),
+        SvgLine(board.chosen.short, at, [step.rollout for step in steps]),
+        SvgLine("Bound on the average", at, [step.upper for step in steps], "other"),
+        SvgLine("Bound on the next period", at, [step.next_period for step in steps], "bound"),
     ]
     if level is not None:
         label = "Your tolerance" if horizon.tolerance_given else "Reference"
         lines.append(
-            Line(f"{label}, {board.scale.value(level)}", [1, count], [level] * 2, "actual")
+            SvgLine(f"{label}, {board.scale.value(level)}", [1, count], [level] * 2, "actual")
         )
     typical = max(steps[0].upper, level or 0) or max(step.upper for step in steps)
-    return Chart(
+    return SvgChart(
         [line for line in lines if any(y is not None for y in line.y)],
         round_ticks(1, count, whole=True) if count > 12 else {k: str(k) for k in at},
         "Token" if board.step == "token" else "Steps ahead",
@@ -65,13 +65,13 @@ def by_step(board: Standings) -> Chart | None:
     )
 
 
-def forecast(example: Example) -> Chart:
+def forecast(example: Example) -> SvgChart:
     """Chart one forecast, after the values that led up to it."""
     ahead = range(1, len(example.actual) + 1)
     truth = [*example.context[-max(3 * len(ahead), 24) :], *example.actual]
     times = range(len(ahead) + 1 - len(truth), len(ahead) + 1)
-    return Chart(
-        [Line("Actual", times, truth, "actual"), Line("Forecast", ahead, example.rollout)],
+    return SvgChart(
+        [SvgLine("Actual", times, truth, "actual"), SvgLine("Forecast", ahead, example.rollout)],
         round_ticks(times[0], times[-1], whole=True),
         "Steps from the last value that the model saw",
         _range_around(truth),
@@ -80,17 +80,20 @@ def forecast(example: Example) -> Chart:
     )
 
 
-def backtest(trace: Trace) -> Chart:
+def backtest(trace: Trace) -> SvgChart:
     """Chart a series' forecasts in turn or, with no times, predictions against actual values."""
     reach, at = _range_around(trace.actual), range(len(trace.actual))
     if not trace.cutoffs:
         truth = [value or 0 for value in trace.actual]
         ends = [min(truth), max(truth)]
-        lines = [Line("Exact", ends, ends, "actual"), Line("Predicted", truth, trace.point, "dots")]
-        return Chart(lines, round_ticks(*ends), "Actual value", reach, from_zero=False)
-    edges = [Line(f"Its {trace.level or 0:g}% interval", at, own) for own in trace.interval]
-    return Chart(
-        [Line("Actual", at, trace.actual, "actual"), Line("Forecast", at, trace.point)],
+        lines = [
+            SvgLine("Exact", ends, ends, "actual"),
+            SvgLine("Predicted", truth, trace.point, "dots"),
+        ]
+        return SvgChart(lines, round_ticks(*ends), "Actual value", reach, from_zero=False)
+    edges = [SvgLine(f"Its {trace.level or 0:g}% interval", at, own) for own in trace.interval]
+    return SvgChart(
+        [SvgLine("Actual", at, trace.actual, "actual"), SvgLine("Forecast", at, trace.point)],
         _named_ticks(range(-1, len(at) - 1, len(at) // len(trace.cutoffs)), trace.cutoffs),
         "",
         reach,
@@ -99,18 +102,18 @@ def backtest(trace: Trace) -> Chart:
     )
 
 
-def since_the_run(result: CheckResult) -> Chart:
+def since_the_run(result: CheckResult) -> SvgChart:
     """Chart the run's periods, and then the new ones with their limits."""
     old, new = result.old_periods[-_OLD_PERIODS:], result.periods
     before, losses = [each.loss for each in old] or [result.old_loss], [each.loss for each in new]
     edges = [place + side for place in range(len(new)) for side in (-0.5, 0.5)]
     limits = [each.limit for each in new for _ in range(2)]
     names = [each.name for each in old] or ["The run"]
-    return Chart(
+    return SvgChart(
         [
-            Line("In the run", range(-len(before), 0), before, "rival"),
-            Line("Since the run", range(len(new)), losses),
-            Line("Limit" if result.test == "periods" else "Certified", edges, limits, "bound"),
+            SvgLine("In the run", range(-len(before), 0), before, "rival"),
+            SvgLine("Since the run", range(len(new)), losses),
+            SvgLine("Limit" if result.test == "periods" else "Certified", edges, limits, "bound"),
         ],
         _named_ticks(range(-len(before), len(new)), [*names, *(x.name for x in new)]),
         "Files that added rows" if result.test == "units" else "Period",

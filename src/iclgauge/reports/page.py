@@ -12,7 +12,7 @@ from iclgauge import words
 from iclgauge.errors import explain
 from iclgauge.records.audit import AuditResult
 from iclgauge.reports import figures, verdict, wording
-from iclgauge.reports.chart import Chart
+from iclgauge.reports.chart import SvgChart
 from iclgauge.reports.outline import Outline, Part
 
 _FILTERS = (
@@ -74,7 +74,7 @@ class Page:
     def render(self, template: str, **more: Any) -> str:
         return self._templates.get_template(template).render(more)
 
-    def _draw(self, name: str, title: str, chart: Chart) -> Markup:
+    def _draw(self, name: str, title: str, chart: SvgChart) -> Markup:
         """Render a chart for the page, and keep it as a file of its own too, for slides."""
         macros: Any = self._templates.get_template("chart.html").module
         plot = macros.plot(chart)

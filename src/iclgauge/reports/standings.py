@@ -20,7 +20,7 @@ _NOT_RIVALS = {"bayes": "floor", "shuffled_labels": "control"}
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class StandingRow:
     name: str
     role: str
     """model, baseline, floor or control. The last two are never recommended."""
@@ -89,14 +89,16 @@ class Standings:
         single = data.rows_read - data.rows_dropped <= data.target_units
         return "item" if unit == "unit" and single else noun(unit)
 
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[StandingRow]:
         result, metric = self.result, self.result.data.metric
         rows = []
         for name in result.order:
             own = result.models[name]
             figure = own.metrics.get(metric)
             error = own.risk.rollout.mean if figure is None else figure
-            rows.append(Row(name, own.role, error, own.metrics, own.description, own.failed, own))
+            rows.append(
+                StandingRow(name, own.role, error, own.metrics, own.description, own.failed, own)
+            )
         others = {key: each for key, each in result.baselines.items() if key not in result.models}
         if not others:
             return rows
@@ -105,17 +107,17 @@ class Standings:
         gains = {name: gain.mean for name, gain in self._gains.items()}
         return sorted(rows, key=lambda row: gains.get(row.name, 0))
 
-    def _baseline_row(self, key: str, baseline: Baseline) -> Row:
+    def _baseline_row(self, key: str, baseline: Baseline) -> StandingRow:
         role, description = _NOT_RIVALS.get(key, "baseline"), baseline.description
         if not (baseline.accuracy and baseline.accuracy_gain and baseline.rows):
             self._gains[key] = baseline.rollout_gain
-            return Row(key, role, baseline.rollout.mean, description=description)
+            return StandingRow(key, role, baseline.rollout.mean, description=description)
         self._gains[spaced(key)], right = baseline.accuracy_gain, baseline.accuracy.mean
         if baseline.rows < self.result.certificate.units:
             description += f"; scored on {counted(baseline.rows, 'row')}"
-        return Row(spaced(key), role, 1 - right, {"accuracy": right}, description)
+        return StandingRow(spaced(key), role, 1 - right, {"accuracy": right}, description)
 
-    def pair(self, first: Row, second: Row) -> Pair | None:
+    def pair(self, first: StandingRow, second: StandingRow) -> Pair | None:
         """Compare two rows. Return None if the run did not compare them."""
         for each in self.result.comparisons:
             if (each.a, each.b) == (first.name, second.name):
@@ -133,7 +135,7 @@ class Standings:
         leads = {(lead.ahead, lead.behind) for lead in self.result.ranking}
         return Pair((first.name, second.name) in leads)
 
-    def status(self, row: Row) -> str:
+    def status(self, row: StandingRow) -> str:
         """Say how a row stands against the leader, in a word or two."""
         if row is self.leader:
             return "leads" if len(self.rivals) > 1 else ""
@@ -153,7 +155,7 @@ class Standings:
         scales = {name: scale_of(name) for name in names}
         return {name: scale for name, scale in scales.items() if scale.label != self.scale.label}
 
-    def cell(self, row: Row, metric: str) -> str:
+    def cell(self, row: StandingRow, metric: str) -> str:
         if (value := row.metrics.get(metric)) is None:
             return "-"
         level = getattr(row.bounds, "interval_level", None) if metric == "coverage" else None

@@ -12,7 +12,7 @@ from iclgauge.nets.network import E, Trained
 from iclgauge.reweight.choice import Trial
 from iclgauge.reweight.eq5 import WIDE_REACH, Eq5
 from iclgauge.reweight.rivals import Classifier, Recency
-from iclgauge.reweight.weighting import Shift, Weighter
+from iclgauge.reweight.weighting import SourceAndTarget, Weighter
 from iclgauge.training.loop import Trainer
 from iclgauge.training.study import Study
 from iclgauge.words import counted
@@ -62,7 +62,7 @@ def train_candidates(
     return train_weighted(study, adapt, planned), warnings
 
 
-def shift_seen_by(pilot: Trained[E], source: E, target: E, seed: int) -> Shift:
+def shift_seen_by(pilot: Trained[E], source: E, target: E, seed: int) -> SourceAndTarget:
     """Extract the pilot's features of both sides, at evenly spread steps if there are many."""
     horizon = source.horizon
     count = int(np.clip(_MOST_STEPS // len(source), 1, horizon))
@@ -73,7 +73,9 @@ def shift_seen_by(pilot: Trained[E], source: E, target: E, seed: int) -> Shift:
         kept = [(features[:, steps], residuals[:, steps]) for features, residuals in parts]
         return HeadInputs(*(np.concatenate(arrays) for arrays in zip(*kept, strict=True)))
 
-    return Shift(inputs(source), inputs(target), source.unit, target.unit, source.time, seed=seed)
+    return SourceAndTarget(
+        inputs(source), inputs(target), source.unit, target.unit, source.time, seed=seed
+    )
 
 
 def pooled_weights(source: int, adapt: int, mass: float) -> Floats:

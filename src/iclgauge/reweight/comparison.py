@@ -16,7 +16,7 @@ from iclgauge.reweight.choice import UNIFORM, Trial, Tried
 from iclgauge.reweight.diagnostics import effective_size
 
 
-def tested_shift(pilot: EpisodeModel[E], splits: Splits[E], seed: int) -> ShiftTest | None:
+def run_shift_test(pilot: EpisodeModel[E], splits: Splits[E], seed: int) -> ShiftTest | None:
     """Test the source holdout against the target. Return None without features or a target."""
     target = splits.known_target
     if not (isinstance(pilot, Trained) and pilot.network.has_features and len(target)):

@@ -16,7 +16,7 @@ from iclgauge.records.weights import Eq5Solve
 from iclgauge.reweight.dual_ascent import Eq5Problem, ascend
 from iclgauge.reweight.head_mixture import HeadMixture
 from iclgauge.reweight.tied_moments import TiedMoments
-from iclgauge.reweight.weighting import Shift, Weighting, check_share
+from iclgauge.reweight.weighting import SourceAndTarget, Weighting, check_share
 
 WIDE_REACH = 4.0
 """Suits tied weights and crude pilots. With one weight for each window of a series it can hurt."""
@@ -66,7 +66,7 @@ class Eq5:
     def description(self) -> str:
         return f"Eq. 5 from the target sample, keeping an effective {self.share:.0%} or more"
 
-    def __call__(self, shift: Shift) -> Weighting:
+    def __call__(self, shift: SourceAndTarget) -> Weighting:
         ball = HeadBall.between(shift.source, shift.target, reach=self.reach)
         return eq5_from_target(
             shift.source,

@@ -11,7 +11,7 @@ from iclgauge.errors import InputError
 from iclgauge.measure.domain_classifier import classify_domains
 from iclgauge.measure.heads import codes_of
 from iclgauge.reweight.diagnostics import effective_size
-from iclgauge.reweight.weighting import Shift, Weighting, check_share
+from iclgauge.reweight.weighting import SourceAndTarget, Weighting, check_share
 
 _FASTEST_DECAY = 1e6  # e-foldings over the whole span of times
 
@@ -22,7 +22,7 @@ class Uniform:
     def description(self) -> str:
         return "Equal weights"
 
-    def __call__(self, shift: Shift) -> Weighting:
+    def __call__(self, shift: SourceAndTarget) -> Weighting:
         return Weighting(np.full(len(shift.source), 1 / len(shift.source)))
 
 
@@ -36,7 +36,7 @@ class Classifier:
     def description(self) -> str:
         return f"A domain classifier's odds, keeping an effective {self.share:.0%} or more"
 
-    def __call__(self, shift: Shift) -> Weighting:
+    def __call__(self, shift: SourceAndTarget) -> Weighting:
         scores = classify_domains(
             shift.source, shift.target, shift.source_units, shift.target_units, seed=shift.seed
         )
@@ -53,7 +53,7 @@ class Recency:
     def description(self) -> str:
         return f"Exponential decay with age, keeping an effective {self.share:.0%} or more"
 
-    def __call__(self, shift: Shift) -> Weighting:
+    def __call__(self, shift: SourceAndTarget) -> Weighting:
         times = shift.times
         if times is None or times.shape != (len(shift.source),) or not np.isfinite(times).all():
             raise InputError(

@@ -12,7 +12,7 @@ from iclgauge.records.reweighting import ShiftTest
 from iclgauge.records.weights import Weights
 from iclgauge.reweight.eq5 import Eq5
 from iclgauge.reweight.rivals import Classifier, Recency, Uniform
-from iclgauge.reweight.weighting import Shift, Weighter
+from iclgauge.reweight.weighting import SourceAndTarget, Weighter
 
 Method = Literal["eq5", "classifier", "recency"]
 
@@ -20,7 +20,13 @@ _FLOOR_WITHOUT_OVERLAP = 0.05
 
 
 def weigh(
-    shift: Shift, test: ShiftTest, method: Method, share: float, *, reach: float, force: bool
+    shift: SourceAndTarget,
+    test: ShiftTest,
+    method: Method,
+    share: float,
+    *,
+    reach: float,
+    force: bool,
 ) -> Weights:
     """Fit the method's weights if the test found a shift or `force` is set; else keep uniform."""
     warnings = list(test.warnings)

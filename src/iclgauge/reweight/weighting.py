@@ -1,4 +1,4 @@
-"""The interface that Eq. 5 and its rivals share: a `Weighter` maps a `Shift` to a `Weighting`."""
+"""The interface that Eq. 5 and its rivals share: a `Weighter` makes a `Weighting`."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,7 +11,7 @@ from iclgauge.reweight import diagnostics
 
 
 @dataclass(frozen=True, eq=False)
-class Shift:
+class SourceAndTarget:
     """The episodes to weight, and a sample of those that they should resemble."""
 
     source: HeadInputs
@@ -49,7 +49,7 @@ class Weighter(Protocol):
     @property
     def description(self) -> str: ...
 
-    def __call__(self, shift: Shift) -> Weighting: ...
+    def __call__(self, shift: SourceAndTarget) -> Weighting: ...
 
 
 def check_share(share: float) -> None:

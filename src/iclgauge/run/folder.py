@@ -3,7 +3,6 @@
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
-from iclgauge.run.claiming import Writer, claim
 from iclgauge.run.layout import (
     BACKTEST,
     EPISODES,
@@ -26,6 +25,7 @@ from iclgauge.run.layout import (
     parse_record,
     record_bytes,
 )
+from iclgauge.run.ownership import Writer, claim
 from iclgauge.run.reading import (
     has_file,
     load_result,

@@ -88,10 +88,10 @@ class Parts(Section):
         test, absent = None, {}
         if training is not None:
             from iclgauge.reweight.choice import UNIFORM
-            from iclgauge.reweight.comparison import tested_shift
+            from iclgauge.reweight.comparison import run_shift_test
 
             pilot = training.trials[UNIFORM].learner
-            test = tested_shift(pilot, splits_of(audit, model), problem.settings.seed)
+            test = run_shift_test(pilot, splits_of(audit, model), problem.settings.seed)
         if test is None:
             apart = len(splits_of(audit, model).known_target)
             why = f"{model} exposes no features." if apart else "There is no separate target."

@@ -77,7 +77,7 @@ class Changes(TextSection):
         settings, trials = problem.settings, _plan_trials(problem, predictor)
         if not trials:
             why = "The prompt has none. Try --shots 0,4,16."
-            if predictor.chat.written_in:
+            if predictor.chat.demonstrated_texts:
                 why = "They are written into the prompt file. Give them as --demos to vary them."
             return Findings(not_measured={self.name: why})
         calls = sum(len(trial.rows) for trial in trials)
@@ -97,7 +97,7 @@ class Changes(TextSection):
             progress.watched_by(None),
         ):
             for trial in trials:
-                some = problem.holdout.take(trial.rows).behind(trial.shown)
+                some = problem.holdout.take(trial.rows).with_demonstrations(trial.shown)
                 marked = some.rows(audit.predict(model, some))
                 if (np.isnan(marked.point) & ~failed[trial.rows]).any():
                     lost[trial.name] = marked.error or ""
@@ -244,7 +244,7 @@ def _prompt_files(name: str, model: PromptedModel, shown: Demonstrations) -> dic
     columns = {key: [values_of(row.text, fields)[key] for row in rows] for key in fields}
     files = {f"{name}.csv": csv_bytes(columns | {"label": [row.label or "" for row in rows]})}
     if model.chat.messages:
-        files[f"{name}.json"] = model.chat.behind(rows).to_bytes()
+        files[f"{name}.json"] = model.chat.with_demonstrations(rows).to_bytes()
     return files
 
 

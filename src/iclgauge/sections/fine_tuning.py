@@ -42,7 +42,7 @@ def _fitted_model(audit: Audit, model: str) -> LocalModel | None:
 
 
 @register
-class FineTuning(TextSection):
+class FineTuningSection(TextSection):
     """The first section on text, so that its cached findings include no other section's."""
 
     name, title, order = "prompt", "How the prompt was chosen", 12
@@ -83,7 +83,7 @@ class FineTuning(TextSection):
 
     def warnings(self, result: AuditResult) -> Iterator[str]:
         if result.text and result.text.fine_tuning and not result.text.fine_tuning.kept:
-            yield "Fine-tuning did not help on validation rows, so the model is used as it came."
+            yield "Fine-tuning did not help on validation rows, so the pretrained model is used."
 
     def figures(self, result: AuditResult) -> dict[str, "Axes"]:
         from iclgauge.reports import canvas
@@ -122,12 +122,14 @@ class Tokens(TextSection):
         if local is None or local.gives_probabilities or predictor is not local:
             return Findings()
         from iclgauge.measure.text_errors import describe_answers, errors_by_token
-        from iclgauge.nets.language.completing import Writer
+        from iclgauge.nets.language.completing import AnswerWriter
 
         writer = local.network.trained(local.theta)
         result, settings = audit.result, problem.settings
-        assert isinstance(writer, Writer)
-        parts = list(problem.data.splits.holdout.behind(local.shown).in_parts(_ROWS_AT_ONCE))
+        assert isinstance(writer, AnswerWriter)
+        parts = list(
+            problem.data.splits.holdout.with_demonstrations(local.shown).in_parts(_ROWS_AT_ONCE)
+        )
         forced, wrong = errors_by_token(writer, parts)
         row, step = np.indices(wrong.shape).reshape(2, -1)
         table = PredictionTable(

@@ -30,7 +30,7 @@ _PRIORS = (_Prior(False, 0.01), _Prior(True, 0.01), _Prior(True, 0.5), _WIDE)
 
 
 @dataclass(frozen=True)
-class Calibration:
+class LabelCalibration:
     """Label probabilities become softmax(scale * log-probability + offsets)."""
 
     scale: float
@@ -75,10 +75,10 @@ class Calibration:
 
 def cross_fitted(logs: Floats, truth: Ints) -> Floats:
     """Correct each row by a calibration that was fitted without it."""
-    return _by_folds(Calibration.fitted, logs, truth)
+    return _by_folds(LabelCalibration.fitted, logs, truth)
 
 
-def _by_folds(fit: Callable[[Floats, Ints], Calibration], logs: Floats, truth: Ints) -> Floats:
+def _by_folds(fit: Callable[[Floats, Ints], LabelCalibration], logs: Floats, truth: Ints) -> Floats:
     folds = np.arange(len(truth)) % _FOLDS
     corrected = np.empty_like(logs)
     for fold in np.unique(folds):

@@ -18,7 +18,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Difference:
+class PairedDifference:
     """The first model's mean loss minus the second's."""
 
     interval: Interval
@@ -31,7 +31,7 @@ def win_rate(a: Floats, b: Floats) -> float:
     return float(1 - np.sign(_differences(a, b)).mean()) / 2
 
 
-def mcnemar_difference(a: Floats, b: Floats, alpha: float) -> Difference:
+def mcnemar_difference(a: Floats, b: Floats, alpha: float) -> PairedDifference:
     """Compare [row] losses of 0 or 1. The interval excludes 0 iff McNemar's exact test rejects.
 
     The difference is the share of rows on which the models disagree, times a's excess among those.
@@ -51,17 +51,17 @@ def mcnemar_difference(a: Floats, b: Floats, alpha: float) -> Difference:
 
     interval = Interval(mean=mean, low=-reach(better), high=reach(worse))
     if mean >= 0 or interval.surely_negative:
-        return Difference(interval)
+        return PairedDifference(interval)
     sizes = _larger_sizes(rows)
     counts = np.rint(np.outer(sizes / rows, [worse, apart])).astype(int).tolist()
     enough = (clopper_pearson_upper(k, n, alpha / 2) < 0.5 for k, n in counts)
     found = next((size for size, met in zip(sizes, enough, strict=True) if met), None)
-    return Difference(interval, None if found is None else int(found) - rows)
+    return PairedDifference(interval, None if found is None else int(found) - rows)
 
 
 def mean_difference(
     a: Floats, b: Floats, shares: Floats, alpha: float, *, ordered: bool = False
-) -> Difference:
+) -> PairedDifference:
     """Compare [unit] mean losses, with Student's interval at level 1 - alpha.
 
     Args:
@@ -76,7 +76,7 @@ def mean_difference(
     constant = np.ptp(differences) <= _ROUNDING * abs(mean)
     if shares.max() >= 1 or (constant and mean and count < FEWEST_FOR_A_LEAD):
         more = max(FEWEST_FOR_A_LEAD - count, 1) if mean < 0 else None
-        return Difference(Interval(mean=mean, low=None, high=None), more)
+        return PairedDifference(Interval(mean=mean, low=None, high=None), more)
 
     # Dividing by 1 - share is Bessel's correction, extended to unequal weights.
     terms = shares * (differences - mean) / np.sqrt(1 - shares)
@@ -99,11 +99,11 @@ def mean_difference(
             low = weight * float(unequal.min())
     interval = Interval(mean=mean, low=low, high=high)
     if mean >= 0 or high < 0:
-        return Difference(interval)
+        return PairedDifference(interval)
     sizes = _larger_sizes(count)
     margins = error * np.sqrt(count / sizes) * stdtrit(sizes - 1, 1 - alpha / 2)
     enough = sizes[margins < -mean]
-    return Difference(interval, int(enough[0]) - count if len(enough) else None)
+    return PairedDifference(interval, int(enough[0]) - count if len(enough) else None)
 
 
 def _differences(a: Floats, b: Floats) -> Floats:

@@ -31,7 +31,7 @@ WINDOW = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Forecasts:
+class ForecastArrays:
     """One model's forecasts. A series is one variable of one series, numbered from 0."""
 
     point: Floats
@@ -64,12 +64,14 @@ class Calibration:
     """How many errors the factors rest on."""
 
 
-def backtest_limits(forecasts: Forecasts, actual: Floats, percent: float) -> tuple[Floats, Floats]:
+def backtest_limits(
+    forecasts: ForecastArrays, actual: Floats, percent: float
+) -> tuple[Floats, Floats]:
     """Return low and high [forecast, step] limits from earlier periods only, or else NaN."""
     return replay(forecasts, actual, percent)[1:]
 
 
-def recent_errors(forecasts: Forecasts, actual: Floats, percent: float, count: int) -> Floats:
+def recent_errors(forecasts: ForecastArrays, actual: Floats, percent: float, count: int) -> Floats:
     """Return the recent error of each of `count` series, as `Calibration.recent` holds it."""
     sizes = _scaled_errors(forecasts.point, actual, *_widths(forecasts, percent))
     recent = _Recent(count)
@@ -78,7 +80,9 @@ def recent_errors(forecasts: Forecasts, actual: Floats, percent: float, count: i
     return recent.means()
 
 
-def limits(forecasts: Forecasts, calibration: Calibration, recent: Floats) -> tuple[Floats, Floats]:
+def limits(
+    forecasts: ForecastArrays, calibration: Calibration, recent: Floats
+) -> tuple[Floats, Floats]:
     """Return low and high [forecast, step] limits. NaN in `recent` means a typical series."""
     below, above = _widths(forecasts, float(calibration.percent.item()))
     return _limits(forecasts.point, below, above, forecasts.floor, calibration, recent)
@@ -103,7 +107,7 @@ class _Recent:
 
 
 def replay(
-    forecasts: Forecasts, actual: Floats, percent: float
+    forecasts: ForecastArrays, actual: Floats, percent: float
 ) -> tuple[Calibration, Floats, Floats]:
     """Go through the periods in order, setting each one's limits before learning from it.
 
@@ -200,7 +204,7 @@ def _limits(
     return low, np.maximum(point + factors * above, floor[:, None])
 
 
-def _widths(forecasts: Forecasts, percent: float) -> tuple[Floats, Floats]:
+def _widths(forecasts: ForecastArrays, percent: float) -> tuple[Floats, Floats]:
     """Return [forecast, step] distances below and above the point, before calibration."""
     point, levels = forecasts.point, np.array(forecasts.levels)
     # A constant history has no naive error, which leaves its level as the only unit.
@@ -229,7 +233,7 @@ def _blend(recent: Floats, typical: float, weight: float) -> Floats:
     return np.where(np.isnan(recent), typical, weight * recent + (1 - weight) * typical)
 
 
-def _periods(forecasts: Forecasts) -> Iterator[Ints]:
+def _periods(forecasts: ForecastArrays) -> Iterator[Ints]:
     order = np.argsort(forecasts.period, kind="stable")
     yield from np.split(order, np.flatnonzero(np.diff(forecasts.period[order])) + 1)
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from iclgauge.records.studies import Difference
-from iclgauge.studies.grids import Grid
+from iclgauge.studies.grids import SweepGrid
 from iclgauge.studies.plots import place_name
 from iclgauge.studies.table import levels, over_seeds
 
@@ -26,7 +26,7 @@ Placed = tuple[dict[str, Any], Difference]
 """A difference, after the values of the other axes."""
 
 
-def compare(grid: Grid, table: pl.DataFrame) -> list[Placed]:
+def compare(grid: SweepGrid, table: pl.DataFrame) -> list[Placed]:
     """Compare the values of each of the grid's compared axes, at each place on its other axes."""
     final = table.filter(
         pl.col("position").is_null(),
@@ -45,7 +45,7 @@ def compare(grid: Grid, table: pl.DataFrame) -> list[Placed]:
     return found
 
 
-def leading(differences: Sequence[Placed], metrics: Sequence[str]) -> list[Difference]:
+def main_differences(differences: Sequence[Placed], metrics: Sequence[str]) -> list[Difference]:
     """Select the differences in `metrics` other than `train`, or else in the first measured."""
     found = [each for _, each in differences]
     present = [name for name in _COMPARED if any(each.metric == name for each in found)]

@@ -14,7 +14,7 @@ from scipy.special import stdtrit
 from iclgauge.arrays import Floats
 from iclgauge.records.base import Interval
 from iclgauge.records.studies import Verdict
-from iclgauge.studies.table import Trace
+from iclgauge.studies.table import SeedCurves
 from iclgauge.words import counted
 
 _EXPONENTS = np.linspace(-4, 4, 1601)
@@ -37,7 +37,9 @@ class Estimate:
         return f"{mean:.3g} ({low:.3g} to {high:.3g})"
 
 
-def estimate(statistic: Callable[..., float], *traces: Trace, least_margin: float = 0) -> Estimate:
+def estimate(
+    statistic: Callable[..., float], *traces: SeedCurves, least_margin: float = 0
+) -> Estimate:
     """Compute a statistic of the traces' mean curves, with a jackknife interval over seeds.
 
     It uses the seeds that have every cell. For a linear statistic this is Student's interval.

@@ -61,7 +61,7 @@ class _GridFile(BaseModel):
 
 
 @dataclass(frozen=True)
-class Grid:
+class SweepGrid:
     points: list[Point]
     files: Files
     axes: list[str]
@@ -73,7 +73,7 @@ class Grid:
     """The files of series that were read."""
 
 
-def read_grid(path: Path, first_seed: int, seeds: int | None) -> Grid:
+def read_grid(path: Path, first_seed: int, seeds: int | None) -> SweepGrid:
     """Read the grid and check every cell's settings, so that a typo costs no training."""
     try:
         return _expanded(_parsed(path), path.parent, first_seed, seeds)
@@ -98,7 +98,7 @@ def _parsed(path: Path) -> _GridFile:
         raise InputError(f"This is not UTF-8 TOML: {error}.") from error
 
 
-def _expanded(file: _GridFile, folder: Path, first_seed: int, seeds: int | None) -> Grid:
+def _expanded(file: _GridFile, folder: Path, first_seed: int, seeds: int | None) -> SweepGrid:
     fixed = {
         name: value
         for name, value in file.model_dump(include={"source", "target"}).items()
@@ -139,7 +139,7 @@ def _expanded(file: _GridFile, folder: Path, first_seed: int, seeds: int | None)
             raise InputError(f"At {place}: {error}" if place else str(error)) from error
     if maker.has_model_options and not any(point.cell.model for point in points):
         raise InputError("The transformer takes no model_option. Name a model, or leave it out.")
-    return Grid(points, maker.files, axes, file.plot, compared, maker.paths)
+    return SweepGrid(points, maker.files, axes, file.plot, compared, maker.paths)
 
 
 def _names(cases: Sequence[dict[str, Any]]) -> list[Any]:

@@ -12,7 +12,7 @@ from iclgauge.core.protocols import Learner
 from iclgauge.errors import InputError
 from iclgauge.learners.custom import is_trainable
 from iclgauge.learners.episodic import OnEpisodes
-from iclgauge.problems.inputs import Inputs, load_inputs, load_problem
+from iclgauge.problems.inputs import TrainingData, load_inputs, load_problem
 from iclgauge.problems.numeric import NumericDevelopment, NumericProblem, without_holdouts
 from iclgauge.problems.synthetic import SyntheticProblem
 from iclgauge.settings.studies import CellSettings
@@ -38,7 +38,9 @@ def identify(settings: CellSettings, source: Any, target: Any) -> Data:
     return Data(name, digest(_named(settings).fingerprint(data)))
 
 
-def problem_of(inputs: Inputs, settings: CellSettings, source: Any, target: Any) -> NumericProblem:
+def problem_of(
+    inputs: TrainingData, settings: CellSettings, source: Any, target: Any
+) -> NumericProblem:
     """Build the problem that turns the cell's episodes into an audit's queries."""
     if inputs.task:
         return SyntheticProblem(inputs.task, inputs.splits, settings.for_audit())

@@ -11,7 +11,7 @@ import polars as pl
 from iclgauge.data.tables import csv_bytes
 from iclgauge.errors import InputError
 from iclgauge.run import layout, manifest
-from iclgauge.run.claiming import holds_other_files, listed_in, remove_partial_files
+from iclgauge.run.ownership import holds_other_files, listed_in, remove_partial_files
 from iclgauge.run.requests import WAYS_OUT
 from iclgauge.run.swap import locked
 from iclgauge.run.writing import check_inputs, replace_files
@@ -39,7 +39,7 @@ class Output:
 
 
 @contextmanager
-def claimed(
+def claim_folder(
     out: Path, names: Iterable[str], inputs: Iterable[Path], *, overwrite: bool, dry_run: bool
 ) -> Iterator[Output]:
     """Lock `out`, which must be empty or hold a store. A dry run only reads it.

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from iclgauge.errors import InputError
-from iclgauge.records.studies import BY_SHOTS, THEOREMS, Chart, Curve, Panel
-from iclgauge.studies.grids import Grid, Plot
+from iclgauge.records.studies import BY_SHOTS, THEOREMS, Chart, ChartPanel, Curve
+from iclgauge.studies.grids import Plot, SweepGrid
 from iclgauge.studies.table import levels, trace
 
 _RISKS = ("train", "source", "target", "rollout")
@@ -32,7 +32,7 @@ _WITHIN_A_CELL = ("position", "step")
 _MOST_ROWS = 6
 
 
-def check_plots(grid: Grid) -> None:
+def check_plots(grid: SweepGrid) -> None:
     """Refuse a [[plot]] that cannot be drawn, before any training."""
     columns = list(dict.fromkeys(name for point in grid.points for name in point.labels))
     columns.remove("seed")
@@ -66,7 +66,7 @@ def check_plots(grid: Grid) -> None:
                 )
 
 
-def plots_of(grid: Grid, table: pl.DataFrame) -> list[Plot]:
+def plots_of(grid: SweepGrid, table: pl.DataFrame) -> list[Plot]:
     """Return the grid's own plots, and one each for any bounds and shots that they leave out."""
     measured = levels(table, "metric", learner="model")
     usual = [name for name in _DEFAULT if name in measured]
@@ -87,7 +87,7 @@ def plots_of(grid: Grid, table: pl.DataFrame) -> list[Plot]:
     return plots
 
 
-def charts(grid: Grid, table: pl.DataFrame) -> Iterator[Chart]:
+def charts(grid: SweepGrid, table: pl.DataFrame) -> Iterator[Chart]:
     """Draw a column of panels for each metric, and a row for each setting of the other axes."""
     for number, plot in enumerate(plots_of(grid, table), 1):
         others = _other_axes(grid, plot.x)
@@ -103,14 +103,14 @@ def charts(grid: Grid, table: pl.DataFrame) -> Iterator[Chart]:
             yield Chart(name=name, rows=rows[start : start + _MOST_ROWS])
 
 
-def _other_axes(grid: Grid, x: str) -> list[str]:
+def _other_axes(grid: SweepGrid, x: str) -> list[str]:
     along = x if x in (*grid.axes, *_WITHIN_A_CELL, "seed") else "case"
     return [name for name in grid.axes if name != along]
 
 
 def _panel(
     table: pl.DataFrame, plot: Plot, metric: str, by: str | None, fixed: Mapping[str, Any]
-) -> Panel:
+) -> ChartPanel:
     groups = [{by: value} for value in levels(table, by)] if by else [{}]
 
     def curves(learner: str) -> list[Curve]:
@@ -138,7 +138,7 @@ def _panel(
         shown = ["model", *bounds]
     elif fitted := [name for name in found if name not in shown]:
         shown.append(min(fitted, key=lambda name: np.mean([y.mean for y in found[name][0].y])))
-    return Panel(
+    return ChartPanel(
         title=place_name(fixed),
         x_label="demonstrations" if metric == BY_SHOTS else plot.x,
         y_label="target" if metric == BY_SHOTS else metric,

@@ -57,23 +57,23 @@ def _column(name: str, values: list[Any]) -> pl.Series:
 
 
 @dataclass(frozen=True)
-class Trace:
+class SeedCurves:
     """One metric along one column of the table: [seed, x] values, NaN where a cell is absent."""
 
     x: list[Any]
     seeds: list[int]
     values: Floats
 
-    def __sub__(self, other: "Trace") -> "Trace":
+    def __sub__(self, other: "SeedCurves") -> "SeedCurves":
         return self.with_values(self.values - other.values)
 
-    def present(self) -> "Trace":
+    def present(self) -> "SeedCurves":
         """Drop the places where no seed has a value."""
         kept = np.flatnonzero(np.isfinite(self.values).any(axis=0))
-        return Trace([self.x[k] for k in kept], self.seeds, self.values[:, kept])
+        return SeedCurves([self.x[k] for k in kept], self.seeds, self.values[:, kept])
 
-    def with_values(self, values: Floats) -> "Trace":
-        return Trace(self.x, self.seeds, values)
+    def with_values(self, values: Floats) -> "SeedCurves":
+        return SeedCurves(self.x, self.seeds, values)
 
     def curve(self, label: str, **how: Any) -> Curve:
         """Average over seeds, with 95% intervals."""
@@ -92,7 +92,7 @@ def over_seeds(values: Floats, level: float = 0.95) -> Interval:
     return Interval(mean=mean, low=mean - margin, high=mean + margin)
 
 
-def trace(table: pl.DataFrame, metric: str, along: str, **fixed: Any) -> Trace:
+def trace(table: pl.DataFrame, metric: str, along: str, **fixed: Any) -> SeedCurves:
     """Extract a metric. `fixed` filters by column; the default is the final model's mean."""
     wanted = {"learner": "model", "position": None, "step": None, **fixed, "metric": metric}
     wanted.pop(along, None)
@@ -107,7 +107,7 @@ def trace(table: pl.DataFrame, metric: str, along: str, **fixed: Any) -> Trace:
     values = np.full((len(seeds), len(xs)), np.nan)
     for seed, place, value in zip(rows["seed"], rows[along], rows["value"], strict=True):
         values[seeds.index(seed), xs.index(place)] = value
-    return Trace(xs, seeds, values)
+    return SeedCurves(xs, seeds, values)
 
 
 def levels(table: pl.DataFrame, column: str, **fixed: Any) -> list[Any]:

@@ -10,7 +10,7 @@ from typing import Any
 from iclgauge import progress
 from iclgauge.errors import DivergenceError, InputError, explain
 from iclgauge.learners.episodic import OnEpisodes
-from iclgauge.problems.inputs import Inputs, load_inputs
+from iclgauge.problems.inputs import TrainingData, load_inputs
 from iclgauge.records.studies import CellResult, TaskState
 from iclgauge.run.folder import library_versions
 from iclgauge.settings.studies import CellSettings, MixSettings
@@ -80,7 +80,7 @@ def _measure(
 ) -> list[dict[str, Any]]:
     """Return each cell's measurements and notes. Only our transformer's cells are stacked."""
     source, target = cells[0].unpacked(files, folder)
-    inputs: dict[int, Inputs] = {}
+    inputs: dict[int, TrainingData] = {}
     prepared = []
     for cell in cells:
         settings = cell.settings.model_copy(update={"device": device})

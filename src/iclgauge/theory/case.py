@@ -74,7 +74,7 @@ class RunFacts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
+class BoundCase:
     """The formulas' inputs. Each `no_*` is None if the hypothesis under it holds, or why not."""
 
     subject: str
@@ -103,7 +103,7 @@ class Case:
     assumptions: list[str]
 
 
-def of_settings(settings: BoundsSettings) -> Case:
+def of_settings(settings: BoundsSettings) -> BoundCase:
     s, paper = settings, settings.architecture == "paper"
     check_batch(s.batch_size or 1, s.samples)
     b_p = s.b_p or 1.0
@@ -133,7 +133,7 @@ def of_settings(settings: BoundsSettings) -> Case:
         )
     if s.epsilon is None:
         assumptions.append("The target has the same distribution as the samples.")
-    return Case(
+    return BoundCase(
         subject=_subject(f"{model} {s.width}/{s.layers}/{s.heads} (width/layers/heads)", s, inputs),
         inputs=inputs,
         step_risks=[s.step_risk] * s.horizon,
@@ -147,7 +147,7 @@ def of_settings(settings: BoundsSettings) -> Case:
     )
 
 
-def of_run(settings: BoundsSettings, run: RunFacts) -> Case:
+def of_run(settings: BoundsSettings, run: RunFacts) -> BoundCase:
     result, paper = run.result, run.architecture == "paper"
     data, model = result.data, result.model
     assert model is not None
@@ -226,7 +226,7 @@ def of_run(settings: BoundsSettings, run: RunFacts) -> Case:
         no_discrepancy = no_discrepancy or (
             "Training data cannot bound a shift to the target. Give --epsilon to assume one."
         )
-    return Case(
+    return BoundCase(
         subject=_subject(model.name, model, inputs) if model.optimizer else model.name,
         inputs=inputs,
         step_risks=run.step_risks,

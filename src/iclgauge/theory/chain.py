@@ -11,7 +11,7 @@ from iclgauge.settings.bounds import BoundsSettings
 from iclgauge.stats.bounds import units_needed
 from iclgauge.stats.intervals import difference_interval
 from iclgauge.theory import columns
-from iclgauge.theory.case import Case, RunFacts, of_run, of_settings
+from iclgauge.theory.case import BoundCase, RunFacts, of_run, of_settings
 from iclgauge.theory.columns import Term
 from iclgauge.theory.inversion import invert_gap
 from iclgauge.theory.magnitude import Magnitude, format_log10
@@ -129,7 +129,7 @@ def _measured(run: RunFacts) -> dict[str, Figure]:
     }
 
 
-def _ceiling(case: Case, loss_range: Magnitude | None) -> Ceiling | None:
+def _ceiling(case: BoundCase, loss_range: Magnitude | None) -> Ceiling | None:
     """Return the trivial bound: the loss's range, or the worst loss of a trivial model."""
     options = [] if loss_range is None else [(loss_range, "the loss's whole range")]
     if vocabulary := case.inputs.get("vocabulary"):
@@ -198,7 +198,7 @@ def _stated(settings: BoundsSettings, run: RunFacts | None) -> list[str]:
     return stated
 
 
-def _notes(case: Case, settings: BoundsSettings, run: RunFacts | None) -> list[str]:
+def _notes(case: BoundCase, settings: BoundsSettings, run: RunFacts | None) -> list[str]:
     if run is None:
         notes = [
             f"Rollout risk starts from a teacher-forced risk of {settings.step_risk:g} a step."

@@ -7,7 +7,7 @@ from typing import Any
 from iclgauge.records.bounds import Status
 from iclgauge.settings.bounds import BoundsSettings
 from iclgauge.theory import architecture, generalisation, rollout, stability
-from iclgauge.theory.case import SQUARED_ONLY, Case
+from iclgauge.theory.case import SQUARED_ONLY, BoundCase
 from iclgauge.theory.formula import Formula
 from iclgauge.theory.magnitude import Magnitude
 
@@ -54,7 +54,9 @@ def _uniform_weights(inputs: Mapping[str, Any], delta: float) -> dict[str, Any]:
     return {**inputs, "q_l2": Magnitude.of(inputs["n_samples"]) ** -0.5, "delta": delta}
 
 
-def printed(case: Case, settings: BoundsSettings, measured: Mapping[str, float]) -> dict[str, Term]:
+def printed(
+    case: BoundCase, settings: BoundsSettings, measured: Mapping[str, float]
+) -> dict[str, Term]:
     """Evaluate the chain as printed, from `measured` where Eq. 7-12 have no inputs."""
     inputs = _uniform_weights(case.inputs, settings.delta)
     unfit = _not_squared(case) if case.has_norms else case.no_constants
@@ -117,7 +119,7 @@ def printed(case: Case, settings: BoundsSettings, measured: Mapping[str, float])
     }
 
 
-def sound_constants(case: Case, settings: BoundsSettings) -> dict[str, Term]:
+def sound_constants(case: BoundCase, settings: BoundsSettings) -> dict[str, Term]:
     """Bound the trained model's constants, and `loss_range`: the M that later bounds use."""
 
     def constant(formula: Formula, given: float | None, objection: str | None) -> Term:
@@ -140,7 +142,7 @@ def sound_constants(case: Case, settings: BoundsSettings) -> dict[str, Term]:
 
 
 def sound_training(
-    case: Case, settings: BoundsSettings, constants: Mapping[str, Term], **changed: int
+    case: BoundCase, settings: BoundsSettings, constants: Mapping[str, Term], **changed: int
 ) -> dict[str, Term]:
     """Evaluate the sound bounds from beta to the gap. `changed` overrides the case's inputs."""
     # Under a shift two events must hold together, one for each part of the gap.
@@ -195,7 +197,7 @@ def sound_training(
     }
 
 
-def sound_rollout(case: Case, settings: BoundsSettings, K: Term) -> Term:
+def sound_rollout(case: BoundCase, settings: BoundsSettings, K: Term) -> Term:
     escapes = None if settings.input_lipschitz else case.no_feedback
     risks = {"step_risks": case.step_risks}
     objections = _not_squared(case), K.objection, escapes
@@ -206,7 +208,7 @@ def sound_rollout(case: Case, settings: BoundsSettings, K: Term) -> Term:
     return bound
 
 
-def _not_squared(case: Case) -> str | None:
+def _not_squared(case: BoundCase) -> str | None:
     return SQUARED_ONLY if "vocabulary" in case.inputs else None
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from iclgauge.records.bounds import Inversion
 from iclgauge.settings.bounds import BoundsSettings
-from iclgauge.theory.case import Case
+from iclgauge.theory.case import BoundCase
 from iclgauge.theory.columns import Term, sound_training
 
 _EXACT_BELOW = 10**15
@@ -17,7 +17,7 @@ _MOST_STEPS = 10**100
 
 
 def invert_gap(
-    case: Case, settings: BoundsSettings, constants: Mapping[str, Term], goal: float
+    case: BoundCase, settings: BoundsSettings, constants: Mapping[str, Term], goal: float
 ) -> dict[str, Inversion]:
     """Find the fewest samples, most steps and largest batch, each with the other two unchanged."""
 

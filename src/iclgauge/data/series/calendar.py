@@ -192,10 +192,10 @@ def without_clock_changes(times: Moments) -> Moments:
     return (times + np.timedelta64(11, "h")).astype("datetime64[D]").astype(times.dtype)
 
 
-def written(times: Moments) -> Names:
+def format_times(times: Moments) -> Names:
     """Format dates in ISO form with no more digits than they need, and numbers without .0.
 
-    >>> written(np.array(["2024-02-29T00:00"], dtype="datetime64[us]")).tolist()
+    >>> format_times(np.array(["2024-02-29T00:00"], dtype="datetime64[us]")).tolist()
     ['2024-02-29']
     """
     if not times.size:

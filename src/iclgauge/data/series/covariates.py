@@ -98,10 +98,10 @@ def records_of(frame: pl.DataFrame, names: Sequence[str], prefix: str = "") -> R
     return as_records({name: column(frame[prefix + name]) for name in names})
 
 
-def carried(column: NDArray[Any]) -> NDArray[Any]:
+def forward_fill(column: NDArray[Any]) -> NDArray[Any]:
     """Fill missing numbers forward along the last axis, and leading ones backward.
 
-    >>> carried(np.array([np.nan, 1, np.nan, 3])).tolist()
+    >>> forward_fill(np.array([np.nan, 1, np.nan, 3])).tolist()
     [1.0, 1.0, 1.0, 3.0]
     """
     if column.dtype.kind != "f":

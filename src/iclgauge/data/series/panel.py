@@ -15,9 +15,9 @@ from iclgauge.data.series.calendar import (
     Calendar,
     Moments,
     Numbered,
+    format_times,
     infer_calendar,
     without_clock_changes,
-    written,
 )
 from iclgauge.data.series.covariates import CovariateRows
 from iclgauge.data.series.observations import Observations
@@ -105,7 +105,7 @@ def build_panel(
     same = series[1:] == series[:-1]
     if len(repeats := np.flatnonzero(same & (times[1:] == times[:-1]))):
         row = int(repeats[0])
-        what = f"the time {written(times[row : row + 1])[0]}" if files[0].dated else "a row"
+        what = f"the time {format_times(times[row : row + 1])[0]}" if files[0].dated else "a row"
         first, second = sorted((row, row + 1), key=order.__getitem__)
         raise InputError(
             f"Series {str(names[series[row]])!r} has {what} twice: at {place(first)} and at "
@@ -122,7 +122,7 @@ def build_panel(
     whole = np.rint(moves)
     if len(uneven := jumps[(np.abs(moves - whole) > OFF_GRID) | (whole < 1)]):
         row = int(uneven[0])
-        before, after = written(times[row : row + 2])
+        before, after = format_times(times[row : row + 2])
         raise InputError(
             f"Most times are {calendar.step} apart, but series {str(names[series[row]])!r} goes "
             f"from {before} to {after} at {place(row + 1)}. Resample the series to one regular "

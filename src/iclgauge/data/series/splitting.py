@@ -10,7 +10,7 @@ import numpy as np
 from iclgauge.arrays import Ints, Names
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.series.backtest import Backtest, plan_backtest, some_of
-from iclgauge.data.series.calendar import written
+from iclgauge.data.series.calendar import format_times
 from iclgauge.data.series.limits import check_length, check_values
 from iclgauge.data.series.observations import Observations
 from iclgauge.data.series.scaling import scaled_episodes
@@ -94,7 +94,7 @@ class SeriesData:
         check_values(sum(len(p.rows) for p in picks.values()), sum(window), panel.values.shape[1])
 
         def episodes(_part: str, rows: Ints, unit: Names) -> NumericEpisodes:
-            label = written(panel.times[rows])
+            label = format_times(panel.times[rows])
             return scaled_episodes(panel, rows, *window, unit=unit, label=label)
 
         return self.split_into(episodes)

@@ -6,7 +6,7 @@ import numpy as np
 
 from iclgauge.arrays import Flags
 from iclgauge.data.conditions import check_known, parse_condition
-from iclgauge.data.series.calendar import written
+from iclgauge.data.series.calendar import format_times
 from iclgauge.data.series.observations import Observations, read_observations
 from iclgauge.data.series.panel import Panel, build_panel
 from iclgauge.data.series.totals import find_totals
@@ -66,7 +66,7 @@ def read_panel(
         )
         panel = panel.without(totals)
     if given and (panel.flagged.all() or not panel.flagged.any()):
-        first, last = written(np.array([panel.times.min(), panel.times.max()]))
+        first, last = format_times(np.array([panel.times.min(), panel.times.max()]))
         span = f" The data runs from {first} to {last}." if settings.target_after else ""
         raise InputError(
             f"{given[0]} leaves no data for the {'source' if panel.flagged.any() else 'target'}."

@@ -88,7 +88,7 @@ class Task(BaseModel, ABC):
         """The dimensions that a curriculum can bring in one by one, if there are any."""
         return None
 
-    def eased(self, shots: int, dims: int | None = None) -> Self:
+    def resized(self, shots: int, dims: int | None = None) -> Self:
         """Copy the task with other `shots`, and inputs that are zero after the first `dims`."""
         return self.model_copy(update={"shots": shots})
 

@@ -63,7 +63,7 @@ class FreshEpisodes:
         task = self.task
         if step < self.first_full_step:
             stage = (step - 1) // self.stage_steps
-            task = task.eased(self.shots.at(stage), self.dims.at(stage) or None)
+            task = task.resized(self.shots.at(stage), self.dims.at(stage) or None)
         seed = np.random.SeedSequence(self.seed, spawn_key=[_FRESH_STREAM, step])
         return task.sample(self.batch_size, np.random.default_rng(seed), target=False)
 

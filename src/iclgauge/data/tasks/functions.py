@@ -88,8 +88,8 @@ class FunctionTask(Family):
         """Inputs are zero after this many coordinates, early in a curriculum."""
         return self._active or self.dim
 
-    def eased(self, shots: int, dims: int | None = None) -> Self:
-        task = super().eased(shots)
+    def resized(self, shots: int, dims: int | None = None) -> Self:
+        task = super().resized(shots)
         task._active = dims
         return task
 

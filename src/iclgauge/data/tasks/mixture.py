@@ -83,8 +83,8 @@ class Mixture(Task):
     def input_dims(self) -> int:
         return self.parts[0].dim
 
-    def eased(self, shots: int, dims: int | None = None) -> Self:
-        parts = tuple(part.eased(shots, dims) for part in self.parts)
+    def resized(self, shots: int, dims: int | None = None) -> Self:
+        parts = tuple(part.resized(shots, dims) for part in self.parts)
         return self.model_copy(update={"shots": shots, "parts": parts})
 
     def sample(self, n: int, rng: np.random.Generator, *, target: bool) -> NumericEpisodes:

@@ -3,7 +3,7 @@
 from iclgauge.data.text.demonstrations import Chooser, choose_demonstrations
 from iclgauge.data.text.files import TextFile
 from iclgauge.data.text.reading import read_source, read_target
-from iclgauge.data.text.rows import Row, deal_rows, unit_of
+from iclgauge.data.text.rows import Row, deal_rows, normalise_text
 from iclgauge.data.text.templates import Template
 
 __all__ = [
@@ -13,7 +13,7 @@ __all__ = [
     "TextFile",
     "choose_demonstrations",
     "deal_rows",
+    "normalise_text",
     "read_source",
     "read_target",
-    "unit_of",
 ]

@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import TypeAdapter, ValidationError
 
 from iclgauge.data.text.fields import fields_in, fill, literal
-from iclgauge.data.text.rows import Row, unit_of
+from iclgauge.data.text.rows import Row, normalise_text
 from iclgauge.errors import InputError
 from iclgauge.records.frozen_prompt import Message
 from iclgauge.settings.text import PromptSettings
@@ -39,10 +39,10 @@ class Chat:
         """Return the messages that ask about `text`."""
         return [
             {"role": each.role, "content": fill(each.content, self.fields, text)}
-            for each in self.behind(demonstrations).messages
+            for each in self.with_demonstrations(demonstrations).messages
         ]
 
-    def behind(self, demonstrations: Sequence[Row]) -> Self:
+    def with_demonstrations(self, demonstrations: Sequence[Row]) -> Self:
         """Insert the demonstrations as turns before the last message."""
         *opening, last = self.messages
         for row in demonstrations:
@@ -52,17 +52,19 @@ class Chat:
         return replace(self, messages=(*opening, last))
 
     @property
-    def written_in(self) -> set[str]:
+    def demonstrated_texts(self) -> set[str]:
         """The normalised texts that the prompt file itself demonstrates."""
         return {
-            unit_of(fill(asked.content, self.fields, ""))
+            normalise_text(fill(asked.content, self.fields, ""))
             for asked, reply in pairwise(self.messages)
             if (asked.role, reply.role) == ("user", "assistant") and not fields_in([asked.content])
         }
 
     def without_demonstrated(self, rows: Sequence[Row]) -> list[Row]:
-        shown, last = self.written_in, self.messages[-1].content
-        return [row for row in rows if unit_of(fill(last, self.fields, row.text)) not in shown]
+        shown, last = self.demonstrated_texts, self.messages[-1].content
+        return [
+            row for row in rows if normalise_text(fill(last, self.fields, row.text)) not in shown
+        ]
 
     def to_bytes(self) -> bytes:
         messages = [each.model_dump() for each in self.messages]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from iclgauge.data.text.rows import Row, unit_of
+from iclgauge.data.text.rows import Row, normalise_text
 from iclgauge.data.text.similarity import Similarity
 from iclgauge.errors import InputError
 from iclgauge.settings.text import Selection
@@ -47,7 +47,7 @@ class Shared:
     """Stand-ins for a demonstration that is the text itself."""
 
     def __call__(self, text: str) -> list[Row]:
-        unit, chosen = unit_of(text), []
+        unit, chosen = normalise_text(text), []
         for row in self.rows:
             if row.unit != unit:
                 chosen.append(row)
@@ -66,7 +66,7 @@ class Nearest:
         self._similarity = Similarity([row.text for row in pool])
 
     def __call__(self, text: str) -> list[Row]:
-        unit, chosen = unit_of(text), list[Row]()
+        unit, chosen = normalise_text(text), list[Row]()
         for index in np.argsort(-self._similarity(text), kind="stable"):
             if len(chosen) == self.shots:
                 break

@@ -48,7 +48,7 @@ class TextEpisodes(Episodes):
     def shots(self) -> int:
         return max(map(len, self.shown), default=0)
 
-    def behind(self, chooser: Chooser) -> Self:
+    def with_demonstrations(self, chooser: Chooser) -> Self:
         return replace(self, shown=_objects(tuple(chooser(row.text)) for row in self.query))
 
     def with_context_of(self, donors: Ints, demonstration: int | None = None) -> Self:

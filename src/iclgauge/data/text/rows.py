@@ -23,7 +23,7 @@ class Row:
 
     @cached_property
     def unit(self) -> str:
-        return unit_of(self.text)
+        return normalise_text(self.text)
 
     @cached_property
     def digest(self) -> str:
@@ -31,10 +31,10 @@ class Row:
         return hashlib.sha256(self.unit.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
-def unit_of(text: str) -> str:
+def normalise_text(text: str) -> str:
     """Normalise case, spacing and Unicode form, so that copies of a text are equal.
 
-    >>> unit_of("Good  film .") == unit_of("good film.")
+    >>> normalise_text("Good  film .") == normalise_text("good film.")
     True
     """
     return "".join(caseless(text).split())

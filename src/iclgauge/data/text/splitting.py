@@ -59,14 +59,14 @@ def text_splits(
     settings: StabilitySettings,
     demos: Sequence[object] = (),
     *,
-    as_it_is: bool = False,
+    fixed_prompt: bool = False,
     chooses: bool = True,
     by: Sequence[str] = (),
 ) -> TextData:
     """Read and split the rows.
 
     Args:
-        as_it_is: Nothing is fine-tuned, so with no target all of the source is the target.
+        fixed_prompt: Nothing is fine-tuned, so with no target all of the source is the target.
         chooses: Something is chosen on the target's rows. Otherwise they are all holdout.
     """
     chats, fields = read_prompts(settings)
@@ -84,16 +84,16 @@ def text_splits(
         target = [row for row in source if row in chosen]
         source = [row for row in source if row not in chosen]
     broken = [row for row in (*source, *target) if BETWEEN_EXAMPLES in (row.label or "")]
-    if broken and not (as_it_is or chats):
+    if broken and not (fixed_prompt or chats):
         raise InputError(
             f"The answer at {broken[0].place} holds a blank line, which is what ends an example. "
             "Use single line breaks, or a chat --prompt."
         )
-    if as_it_is and target_name is None:
+    if fixed_prompt and target_name is None:
         source, target = [], source
 
     notes = [note for file in files for note in file.notes]
-    meant = target if target_name or as_it_is else source
+    meant = target if target_name or fixed_prompt else source
     coverage = Coverage(
         rows=len(meant) + len(unlabelled),
         repeats=len(meant) - len({row.unit for row in meant}),
@@ -102,28 +102,28 @@ def text_splits(
     target = _distinct(target, "target" if target_name else "file", notes)
     source = _not_in(target, _distinct(source, "source", notes), notes)
     seed, shown = settings.split_seed, None
-    if target_name is None and not as_it_is:
+    if target_name is None and not fixed_prompt:
         shares = {"source": 1 - _SHARE_AS_TARGET, "target": _SHARE_AS_TARGET}
         source, target = deal_rows(source, shares, seed).values()
-    for chat in (each for each in chats if each.written_in):
+    for chat in (each for each in chats if each.demonstrated_texts):
         count, target = len(target), chat.without_demonstrated(target)
         notes.append(
             f"Left out {counted(count - len(target), 'row')} that {chat.name} demonstrates. The "
             "demonstrations in that file are neither counted nor varied, as those of --demos are."
         )
-    if as_it_is or given:
+    if fixed_prompt or given:
         shown, source, target = _demonstrations(given, source, target, settings, notes)
     source_units, target_units = len(source), len(target)
     from_demos = len(set(source) & set(given))
     if "target_samples" in settings.model_fields_set and len(target) > settings.target_samples:
         notes.append(f"Drew {settings.target_samples:,} of the {len(target):,} target rows.")
         target = _in_random_order(target, seed)[: settings.target_samples]
-    _check_enough(source, "source", 0 if as_it_is else _FEWEST_SOURCE)
+    _check_enough(source, "source", 0 if fixed_prompt else _FEWEST_SOURCE)
     _check_enough(target, "target" if target_name else "file", _FEWEST_TARGET if chooses else 2)
 
-    dealt = deal_rows(source, _ALL_TRAIN if as_it_is else _SOURCE_SHARES, seed)
+    dealt = deal_rows(source, _ALL_TRAIN if fixed_prompt else _SOURCE_SHARES, seed)
     dealt |= deal_rows(target, settings.target_shares if chooses else _ALL_HOLDOUT, seed)
-    if target_name is None and not as_it_is:
+    if target_name is None and not fixed_prompt:
         dealt |= {"adapt": [], "validation": dealt["validation"] + dealt["adapt"]}
     # Files often come sorted by label, and neighbours in a weighted batch share a prompt.
     parts = {name: _in_random_order(rows, seed) for name, rows in dealt.items()}
@@ -149,7 +149,7 @@ def text_splits(
         splits={
             name: SplitSize(units=len(rows), episodes=len(rows))
             for name, rows in parts.items()
-            if name != "spare" and (rows or not as_it_is)
+            if name != "spare" and (rows or not fixed_prompt)
         },
         context=shown.shots if shown else 0,
         horizon=1,

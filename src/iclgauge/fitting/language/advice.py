@@ -25,7 +25,7 @@ def _on_tuning(fitted: TextFitted) -> list[str]:
         f"{tuning.accuracy_after.mean:.0%}"
     )
     if not tuning.kept:
-        return [f"Use the model as it came, or try a lower --lr: with fine-tuning, {change}."]
+        return [f"Use the pretrained model, or try a lower --lr: with fine-tuning, {change}."]
     clear = tuning.gain.surely_positive or tuning.accuracy_gain.surely_positive
     unclear = "" if clear else " That could be chance."
     weighting = fitted.choice.name

@@ -12,7 +12,7 @@ from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.data.text.mixing import as_saved
 from iclgauge.fitting.language.advice import advise_text
 from iclgauge.fitting.language.fit import TextFitted
-from iclgauge.fitting.language.plan import planned
+from iclgauge.fitting.language.plan import make_plan
 from iclgauge.fitting.language.setup import TextSetup
 from iclgauge.fitting.setup import summarise
 from iclgauge.measure.constants import measure_constants
@@ -22,7 +22,7 @@ from iclgauge.measure.theory_check import check_theory
 from iclgauge.records.audit import Decomposition
 from iclgauge.records.reweighting import Discrepancy
 from iclgauge.records.text import TextFindings
-from iclgauge.reweight.comparison import compare_candidates, tested_shift
+from iclgauge.reweight.comparison import compare_candidates, run_shift_test
 from iclgauge.settings.audit import AuditSettings
 from iclgauge.stats.intervals import difference_interval
 
@@ -35,12 +35,12 @@ def diagnose(
     asked: AuditSettings,
 ) -> Findings:
     """Run the paper's diagnostics. `whole` has the holdouts, which `setup` lacks."""
-    plan, settings = setup.plan, planned(asked)[1]
+    plan, settings = setup.plan, make_plan(asked)[1]
     predictor, study, validation = fitted.predictor, fitted.study, fitted.validation
     retrained = retrain(
         predictor.learner, study, validation, settings, plan.twin_steps, plan.detail
     )
-    probed = validation.behind(predictor.demonstrations)
+    probed = validation.with_demonstrations(predictor.demonstrations)
     constants = measure_constants(
         predictor.learner, probed, samples=plan.probes, seed=settings.seed
     )
@@ -50,7 +50,7 @@ def diagnose(
         setup.splits,
         adapt=setup.splits.adapt.take(slice(plan.rows)),
         validation=validation,
-        source_holdout=whole.source_holdout.take(some).behind(setup.demonstrations),
+        source_holdout=whole.source_holdout.take(some).with_demonstrations(setup.demonstrations),
         holdout=whole.holdout.take(some),
     )
     parts = splits.train.take(some), splits.source_holdout, splits.holdout
@@ -61,13 +61,13 @@ def diagnose(
         reweighting = compare_candidates(fitted, splits, validation)
     train, source, target = map(risk, losses, parts)
     shift = difference_interval(target, source)
-    test = tested_shift(fitted.pilot, splits, settings.seed)
+    test = run_shift_test(fitted.pilot, splits, settings.seed)
 
     absent = dict(retrained.not_measured)
     if test is None:
         absent["discrepancy.test"] = "Channel scoring gives no embedding of a text to compare."
     if study is None:
-        why = "Fine-tuning did not help, so the model as it came was certified."
+        why = "Fine-tuning did not help, so the pretrained model was certified."
         absent |= {"stability": why, "influence": why}
     ranked = (
         [*retrained.influence.helpful, *retrained.influence.harmful] if retrained.influence else []

@@ -16,7 +16,7 @@ from iclgauge.nets.language.chat import Form, form_for, prompter_for
 from iclgauge.nets.language.completing import AnswerNetwork
 from iclgauge.nets.language.labelling import LabelNetwork
 from iclgauge.nets.language.loading import Place
-from iclgauge.nets.language.tuning import ADAPTER_WEIGHTS, Tuning
+from iclgauge.nets.language.tuning import ADAPTER_WEIGHTS, TunableWeights
 from iclgauge.records.frozen_prompt import FrozenPrompt
 from iclgauge.settings.text import TextSettings
 
@@ -24,7 +24,7 @@ _HOMES = {"lora": "adapter", "full": "model"}
 
 
 def describe(
-    tuning: Tuning, chat: Chat | None, data: TextData, settings: TextSettings
+    tuning: TunableWeights, chat: Chat | None, data: TextData, settings: TextSettings
 ) -> FrozenPrompt:
     """Record the model before tuning, and how rows are formatted for it."""
     model, stop = tuning.model, settings.stop
@@ -54,7 +54,9 @@ def form_of(saved: FrozenPrompt) -> Form:
     return Template.parse(saved.template, saved.scoring)
 
 
-def network_of(saved: FrozenPrompt, tuning: Tuning, shots: int = 0) -> LabelNetwork | AnswerNetwork:
+def network_of(
+    saved: FrozenPrompt, tuning: TunableWeights, shots: int = 0
+) -> LabelNetwork | AnswerNetwork:
     form, limit = form_of(saved), saved.max_tokens or tuning.model.context_length
     if saved.longest_answer:
         return AnswerNetwork(tuning, form, limit, shots, saved.longest_answer)
@@ -64,7 +66,7 @@ def network_of(saved: FrozenPrompt, tuning: Tuning, shots: int = 0) -> LabelNetw
 
 
 def with_weights(
-    saved: FrozenPrompt, tuning: Tuning, theta: Tensor
+    saved: FrozenPrompt, tuning: TunableWeights, theta: Tensor
 ) -> tuple[FrozenPrompt, dict[str, bytes]]:
     files = {f"{_HOMES[tuning.method]}/{name}": own for name, own in tuning.files(theta).items()}
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
@@ -77,7 +79,7 @@ def load_tuning(
     moved_to: str | None,
     device: Place,
     trust_remote_code: bool,
-) -> tuple[Tuning, Tensor]:
+) -> tuple[TunableWeights, Tensor]:
     """Load the model and its tuned parameters. Refuse weights other than the audited ones."""
     place = moved_to or saved.model
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
@@ -87,7 +89,7 @@ def load_tuning(
                 Path(scratch, Path(name).name).write_bytes(files[name])
         model = load_language_model(place, device=device, trust_remote_code=trust_remote_code)
     model.name = saved.model if saved.tuning == "full" else model.name
-    tuning = Tuning(model, saved.tuning, saved.rank)
+    tuning = TunableWeights(model, saved.tuning, saved.rank)
     if saved.tuning != "full" and tuning.fingerprint != saved.model_sha256:
         raise InputError(
             f"The weights of {place} are not those that were audited, so the certificate does "

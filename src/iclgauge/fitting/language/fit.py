@@ -56,7 +56,7 @@ def fit_text(setup: TextSetup, settings: AuditSettings) -> TextFitted:
     calibrating = settings.calibration or "none"
     start = study.network.initial(settings.seed) if study.start is None else study.start
     untuned = study.network.trained(start.to(study.hardware.device))
-    trials = {UNIFORM: Trial("The model as it came.", untuned, None)}
+    trials = {UNIFORM: Trial("The pretrained model.", untuned, None)}
     curve, warnings = None, list[str]()
     if plan.steps:
         pilot, curve = train_with_curve(study, validation, "Fine-tuning", plan.detail)

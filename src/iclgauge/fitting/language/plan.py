@@ -60,7 +60,7 @@ _TIMED_ROWS = 24
 _SCREEN_COST, _PROBE_COST = 8, 25
 
 
-def planned(settings: S) -> tuple[TextPlan, S]:
+def make_plan(settings: S) -> tuple[TextPlan, S]:
     """Apply the options to the effort's plan, and fill the options' defaults from that plan."""
     if settings.screen == "remove" and "screen" in settings.model_fields_set:
         raise InputError(

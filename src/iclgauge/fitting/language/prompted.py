@@ -8,12 +8,12 @@ import numpy as np
 from iclgauge.arrays import Floats, Ints
 from iclgauge.data.text.episodes import TextEpisodes
 from iclgauge.data.text.mixing import Demonstrations
-from iclgauge.nets.language.completing import Writer
+from iclgauge.nets.language.completing import AnswerWriter
 from iclgauge.nets.language.labelling import Labeller
 from iclgauge.nets.language.prompts import Prompt
 from iclgauge.nets.learner import EpisodeModel
 from iclgauge.settings.text import Calibrating
-from iclgauge.stats.calibration import Calibration, cross_fitted
+from iclgauge.stats.calibration import LabelCalibration, cross_fitted
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,22 @@ class RowResults:
 
 @dataclass(frozen=True)
 class Prompted(EpisodeModel[TextEpisodes]):
-    learner: Labeller | Writer
+    learner: Labeller | AnswerWriter
     demonstrations: Demonstrations
     calibrating: Calibrating = "none"
-    calibration: Calibration | None = None
+    calibration: LabelCalibration | None = None
     """Set by `frozen` if `calibrating` is "fitted"."""
     fitted_on: TextEpisodes | None = None
 
     @classmethod
     def of(cls, learner: object, demonstrations: Demonstrations, calibrating: Calibrating) -> Self:
-        assert isinstance(learner, Labeller | Writer)
+        assert isinstance(learner, Labeller | AnswerWriter)
         return cls(
             learner, demonstrations, calibrating if isinstance(learner, Labeller) else "none"
         )
 
     def prompts(self, episodes: TextEpisodes) -> list[Prompt]:
-        return self.learner.network.prompts(episodes.behind(self.demonstrations))
+        return self.learner.network.prompts(episodes.with_demonstrations(self.demonstrations))
 
     def log_probabilities(self, episodes: TextEpisodes) -> Floats:
         """Return calibrated [row, label] log-probabilities."""
@@ -55,8 +55,8 @@ class Prompted(EpisodeModel[TextEpisodes]):
 
     def results(self, episodes: TextEpisodes) -> RowResults:
         """Score the rows, with cross-fitting on any that the calibration is fitted on."""
-        if isinstance(self.learner, Writer):
-            attempts = self.learner.attempts(episodes.behind(self.demonstrations))
+        if isinstance(self.learner, AnswerWriter):
+            attempts = self.learner.attempts(episodes.with_demonstrations(self.demonstrations))
             right = np.array([each.exact for each in attempts], dtype=float)
             return RowResults(np.array([each.losses.mean() for each in attempts]), right)
         truth = self.learner.network.truth(episodes.rows)
@@ -73,18 +73,20 @@ class Prompted(EpisodeModel[TextEpisodes]):
         """Return [row] losses. A label is one step, so nothing is fed back."""
         if isinstance(self.learner, Labeller):
             return self.results(episodes).losses
-        return self.learner.losses(episodes.behind(self.demonstrations), rollout=True)[:, 0]
+        return self.learner.losses(episodes.with_demonstrations(self.demonstrations), rollout=True)[
+            :, 0
+        ]
 
     def frozen(self, validation: TextEpisodes) -> Self:
         """Fit the calibration once, so that no later row's result depends on another's."""
         if self.calibrating != "fitted" or not isinstance(self.learner, Labeller):
             return self
         truth = self.learner.network.truth(validation.rows)
-        calibration = Calibration.fitted(self._unfitted(validation), truth)
+        calibration = LabelCalibration.fitted(self._unfitted(validation), truth)
         return replace(self, calibration=calibration, fitted_on=validation)
 
     def _unfitted(self, episodes: TextEpisodes) -> Floats:
         assert isinstance(self.learner, Labeller)
-        prompted = episodes.behind(self.demonstrations)
+        prompted = episodes.with_demonstrations(self.demonstrations)
         contextual = self.calibrating == "contextual"
         return self.learner.labelling(prompted, contextual=contextual).log_probabilities

@@ -18,7 +18,7 @@ from iclgauge.fitting.setup import recipe_for
 from iclgauge.nets.language import load_language_model
 from iclgauge.nets.language.completing import AnswerTokens
 from iclgauge.nets.language.network import TextNetwork
-from iclgauge.nets.language.tuning import Tuning
+from iclgauge.nets.language.tuning import TunableWeights
 from iclgauge.records.frozen_prompt import FrozenPrompt
 from iclgauge.run import folder
 from iclgauge.run.prompts import top_files
@@ -93,7 +93,7 @@ def set_up_text(
     shown = data.demonstrations or mixed([(splits.train.rows, shots)], selection, settings.seed)
     # The holdout is only ever read by a predictor, which brings its own demonstrations.
     prompted = ("train", "spare", "source_holdout", "adapt", "validation")
-    parts = {name: getattr(splits, name).behind(shown) for name in prompted}
+    parts = {name: getattr(splits, name).with_demonstrations(shown) for name in prompted}
     splits = replace(splits, **parts)
     study = Study(
         network=network,
@@ -110,7 +110,7 @@ def set_up_text(
 
 def _tuning(
     settings: StabilitySettings, name: str | None, *, trains: bool
-) -> tuple[Tuning, Tensor | None]:
+) -> tuple[TunableWeights, Tensor | None]:
     trust = settings.trust_remote_code
     device = partial(device_for_weights, settings.device)
     if trains:
@@ -119,7 +119,7 @@ def _tuning(
         model = load_language_model(
             name or settings.default_model, device=device, trust_remote_code=trust
         )
-        return Tuning(model, settings.tuning if trains else "none", settings.rank), None
+        return TunableWeights(model, settings.tuning if trains else "none", settings.rank), None
     files = top_files(settings.init)
     frozen = folder.parse_record(folder.PROMPT, files[folder.PROMPT], FrozenPrompt)
     if frozen.tuning != settings.tuning:

@@ -22,7 +22,7 @@ from iclgauge.nets.language.model import Likelihoods
 from iclgauge.nets.language.network import Asked, TextNetwork
 from iclgauge.nets.language.prompts import Prompt
 from iclgauge.nets.language.tokenising import PieceTokenizer, shared_length
-from iclgauge.nets.language.tuning import TunedModel, Tuning
+from iclgauge.nets.language.tuning import TunableWeights, TunedModel
 from iclgauge.nets.network import Trained
 
 # Replaces the answer while a prompt is built, so that the prompt cannot depend on it.
@@ -59,7 +59,9 @@ class AnswerTokens:
 class AnswerNetwork(TextNetwork):
     """The loss is the mean over an answer's tokens, of which at most `longest` are written."""
 
-    def __init__(self, tuning: Tuning, form: Form, limit: int, shots: int, longest: int) -> None:
+    def __init__(
+        self, tuning: TunableWeights, form: Form, limit: int, shots: int, longest: int
+    ) -> None:
         if longest > limit // 2:
             raise InputError(
                 f"Answers of {longest:,} tokens take over half of the {limit:,} that a prompt may "
@@ -76,8 +78,8 @@ class AnswerNetwork(TextNetwork):
     def row_losses(self, rows: Sequence[Row], asked: Sequence[Asked], found: Likelihoods) -> Tensor:
         return -found.logprobs / torch.tensor([len(each.answer) for (each,) in asked])
 
-    def trained(self, theta: Tensor) -> "Writer":
-        return Writer(self, theta)
+    def trained(self, theta: Tensor) -> "AnswerWriter":
+        return AnswerWriter(self, theta)
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Attempt:
         return self.complete and not self.wrong.any()
 
 
-class Writer(Trained[TextEpisodes]):
+class AnswerWriter(Trained[TextEpisodes]):
     network: AnswerNetwork
 
     def __init__(self, network: AnswerNetwork, theta: Tensor) -> None:

@@ -14,7 +14,7 @@ from iclgauge.nets.language.classifier import Labelling, label_texts
 from iclgauge.nets.language.model import Likelihoods
 from iclgauge.nets.language.network import Asked, TextNetwork
 from iclgauge.nets.language.prompts import Prompter
-from iclgauge.nets.language.tuning import TunedModel, Tuning
+from iclgauge.nets.language.tuning import TunableWeights, TunedModel
 from iclgauge.nets.network import Trained
 
 MOST_CONTRASTED = 8
@@ -24,7 +24,9 @@ MOST_CONTRASTED = 8
 class LabelNetwork(TextNetwork):
     """The loss is minus the log of the right label's share among the labels."""
 
-    def __init__(self, tuning: Tuning, prompter: Prompter | ChatPrompter, shots: int) -> None:
+    def __init__(
+        self, tuning: TunableWeights, prompter: Prompter | ChatPrompter, shots: int
+    ) -> None:
         super().__init__(tuning, prompter, shots)
         # Channel scoring puts the label first, so it gives no embedding of the text alone.
         self.has_features = self.prompter.scoring == "direct"

@@ -16,7 +16,7 @@ from iclgauge.nets.language.chat import ChatPrompter
 from iclgauge.nets.language.forest import Request
 from iclgauge.nets.language.model import Likelihoods
 from iclgauge.nets.language.prompts import Prompt, Prompter
-from iclgauge.nets.language.tuning import Tuning
+from iclgauge.nets.language.tuning import TunableWeights
 from iclgauge.nets.network import SCORING, Network, Pass
 
 TOKENS_AT_ONCE = 1024
@@ -32,7 +32,9 @@ class TextNetwork(Network[TextEpisodes]):
 
     has_features = True
 
-    def __init__(self, tuning: Tuning, prompter: Prompter | ChatPrompter, shots: int) -> None:
+    def __init__(
+        self, tuning: TunableWeights, prompter: Prompter | ChatPrompter, shots: int
+    ) -> None:
         self.tuning, self.model, self.prompter, self.shots = tuning, tuning.model, prompter, shots
         self.layout = tuning.layout
         how = {"none": "", "lora": f", LoRA of rank {tuning.rank}", "full": ", tuned in full"}

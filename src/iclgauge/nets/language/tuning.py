@@ -46,7 +46,7 @@ class Holder(nn.Module):
         return work()
 
 
-class Tuning:
+class TunableWeights:
     """The tunable weights of `model`, to which LoRA adds layers in place. Dropout stays off."""
 
     def __init__(self, model: LanguageModel, method: Method, rank: int = 8) -> None:
@@ -119,7 +119,7 @@ class Tuning:
 class TunedModel:
     """The language model with parameters `theta`. Its scores are checkpointed."""
 
-    def __init__(self, tuning: Tuning, theta: Tensor) -> None:
+    def __init__(self, tuning: TunableWeights, theta: Tensor) -> None:
         self.name, self._tuning, self._theta = tuning.model.name, tuning, theta
 
     @cached_property

@@ -10,7 +10,7 @@ from iclgauge.arrays import Floats, Ints, Names
 from iclgauge.core.protocols import Predictor
 from iclgauge.core.table import Predictions
 from iclgauge.data.series.backtest import rolling_origins, some_of
-from iclgauge.data.series.calendar import written
+from iclgauge.data.series.calendar import format_times
 from iclgauge.data.series.covariates import Records
 from iclgauge.data.series.grid import Grid
 from iclgauge.data.series.keys import Keys
@@ -108,7 +108,7 @@ class Latest:
         return cls(grid, summary, context, variables, notes, file.keys, ahead, in_utc, types)
 
     def queries(self, ends: Ints | None = None, later: Ints | None = None) -> SeriesQueries:
-        """By default, one from the end of each series that has a value."""
+        """Make queries at `ends`, or by default at the end of each series that has a value."""
         run, latest = self.summary, ends is None
         if ends is None:
             ends = self.grid.bounds[1:][np.diff(self.grid.bounds) > 0]
@@ -127,7 +127,7 @@ class Latest:
     def times(self, queries: SeriesQueries) -> Names:
         """[query, step]: the dates or step numbers that are forecast."""
         grid = self.grid
-        return written(grid.calendar.following(grid.times[queries.end - 1], queries.horizon))
+        return format_times(grid.calendar.following(grid.times[queries.end - 1], queries.horizon))
 
     def blank_rows(self, rows: list[ForecastRow]) -> list[ForecastRow]:
         """For each series with no value, blank rows at the times of the series that ends last."""
@@ -143,8 +143,8 @@ class Latest:
             for row in like
         ]
 
-    def within_support(self, queries: SeriesQueries, made: Predictions) -> tuple[Predictions, int]:
-        """Nothing below 0 in a series that has never been, and how many forecasts that raises."""
+    def non_negative(self, queries: SeriesQueries, made: Predictions) -> tuple[Predictions, int]:
+        """Raise forecasts to 0 in series that were never negative, and count those raised."""
         floor = floors(self.grid, queries.end)[:, None]
         quantiles = None if made.quantiles is None else np.maximum(made.quantiles, floor[..., None])
         raised = replace(made, point=np.maximum(made.point, floor), quantiles=quantiles)
@@ -170,7 +170,9 @@ class Latest:
             past = self.queries(*rolling_origins(grid.bounds[1:], counts, queries.horizon))
             actual = by_variable(grid.values[past.end[:, None] + np.arange(past.horizon)])
             backtest = as_forecasts(grid, [past], [model.predict(past)])
-            measured = recent_errors(backtest, backtest.telling(actual), percent, len(recent))
+            measured = recent_errors(
+                backtest, backtest.for_calibration(actual), percent, len(recent)
+            )
             recent = np.where(np.isnan(measured), recent, measured)
         forecasts = as_forecasts(grid, [queries], [predicted])
         ends = forecasts.with_constants(*limits(forecasts, state, recent[forecasts.series]))

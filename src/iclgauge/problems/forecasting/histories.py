@@ -7,7 +7,7 @@ import numpy as np
 from iclgauge.arrays import Floats, Ints, Names
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.series.backtest import Backtest
-from iclgauge.data.series.calendar import written
+from iclgauge.data.series.calendar import format_times
 from iclgauge.data.series.histories import POWERS, Histories, cut
 from iclgauge.data.series.limits import MAX_LENGTH, check_values
 from iclgauge.data.series.splitting import SeriesData
@@ -93,7 +93,7 @@ def history_splits(data: SeriesData, loss: str) -> Splits[NumericEpisodes]:
         return Histories(
             unit=unit,
             group=grid.names[series],
-            label=written(grid.times[origins]),
+            label=format_times(grid.times[origins]),
             time=grid.steps[origins].astype(float),
             values=windows,
             centre=centre,

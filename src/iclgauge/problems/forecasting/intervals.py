@@ -17,24 +17,24 @@ from iclgauge.core.table import Predictions
 from iclgauge.data.series.grid import Grid
 from iclgauge.problems.forecasting.queries import SeriesQueries
 from iclgauge.settings.runs import LEVELS
-from iclgauge.stats.prediction_intervals import Calibration, Forecasts, replay
+from iclgauge.stats.prediction_intervals import Calibration, ForecastArrays, replay
 
 _ENDINGS = "endings"
 
 
 @dataclass(frozen=True, eq=False)
-class SeriesForecasts(Forecasts):
+class SeriesForecasts(ForecastArrays):
     """A history that has never moved has no unit of error, so it stays out of the calibration."""
 
     constant: Floats
     """[forecast, 1]: the one value of such a history, and otherwise NaN."""
 
-    def telling(self, actual: Floats) -> Floats:
-        """The actual values that the calibration may learn from."""
+    def for_calibration(self, actual: Floats) -> Floats:
+        """Blank the actual values of constant histories, which teach the calibration nothing."""
         return np.where(np.isnan(self.constant), actual, np.nan)
 
     def with_constants(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        """The limits, where those of such a history reach from its one value to the forecast."""
+        """Make the limits of a constant history reach from its one value to the forecast."""
         moved = np.isnan(self.constant)
         return (
             np.where(moved, low, np.minimum(self.point, self.constant)),
@@ -148,7 +148,7 @@ def _replayed(
 ) -> dict[str, Any]:
     """The calibration after the last period, and the coverage of the holdout on the way there."""
     rows = slice(-len(holdout.queries) * holdout.answers.shape[2], None)
-    state, *limits = replay(forecasts, forecasts.telling(actual), percent)
+    state, *limits = replay(forecasts, forecasts.for_calibration(actual), percent)
     low, high = (limit[rows] for limit in forecasts.with_constants(*limits))
     truth = actual[rows]
     # A failed forecast has no limits, and holds nothing.

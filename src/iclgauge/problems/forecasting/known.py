@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from iclgauge.arrays import Ints
-from iclgauge.data.series.calendar import DAY, Moments, written
+from iclgauge.data.series.calendar import DAY, Moments, format_times
 from iclgauge.data.series.covariates import Records, as_columns, read_covariates, records_of
 from iclgauge.data.series.grid import Grid
 from iclgauge.data.series.layout import columns_in
@@ -37,7 +37,7 @@ def known_ahead(
     lacking = found.select(pl.col(_OWN + name).is_null() for name in layout.known).to_numpy()
     if not lacking.any():
         return records_of(found, layout.known, _OWN).reshape(times.shape)
-    (row, column), steps = np.argwhere(lacking)[0], written(times)
+    (row, column), steps = np.argwhere(lacking)[0], format_times(times)
     k, name = row // horizon, str(grid.names[series[row // horizon]])
     if future is None:
         raise InputError(
@@ -46,7 +46,7 @@ def known_ahead(
             "choose a --model that uses no covariates."
         )
     ticks = offers[-1].filter(series=series[k])["time"].to_numpy()
-    span = written(np.sort(ticks).astype(times.dtype))
+    span = format_times(np.sort(ticks).astype(times.dtype))
     has = f"its rows there run from {span[0]} to {span[-1]}" if len(span) else "it has no row there"
     raise InputError(
         f"{future.name} has no value of {layout.known[column]!r} for series {name!r} at "

@@ -11,7 +11,7 @@ from iclgauge.data.tables import write_table
 from iclgauge.records.prediction import ForecastRow
 
 COLUMNS = ("series", "time", "step", "variable", "forecast", "low", "high", "beyond_safe_horizon")
-"""Those that every release has written first."""
+"""The first columns of the file, in every release."""
 UTC = "+00:00"
 
 
@@ -36,7 +36,7 @@ def write_forecasts(
 
 
 def _typed_keys(texts: pl.Series, stored: pl.DataType | None) -> pl.Series:
-    """The source's type. With none, whole numbers, unless that changes a spelling such as 007."""
+    """Restore the source's type, or else use integers unless that would change a key like 007."""
     if stored is not None:
         return texts.cast(stored) if stored.is_numeric() else texts
     numbers = texts.cast(pl.Int64, strict=False)

@@ -19,7 +19,7 @@ from iclgauge.core.protocols import Examples, Files, Learner
 from iclgauge.core.table import Groups, PredictionTable
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.data.series.backtest import rolling_origins
-from iclgauge.data.series.calendar import written
+from iclgauge.data.series.calendar import format_times
 from iclgauge.data.series.covariates import Records, blank_records
 from iclgauge.data.series.grid import seasons
 from iclgauge.data.series.histories import Histories
@@ -189,7 +189,7 @@ class ForecastingProblem(NumericProblem):
         return {**super().files(audit), **own}
 
     def _validation(self, origins: Ints, later: Ints) -> Examples:
-        """Learners are handed these, so their queries' shared array holds no later value."""
+        """Make the examples that learners may see, with every holdout value blanked."""
         found = self._examples(origins, later)
         assert isinstance(found.queries, SeriesQueries)
         return replace(found, queries=self._before_holdout(found.queries))
@@ -263,7 +263,7 @@ class ForecastingProblem(NumericProblem):
         )
         if not backtest:
             return Examples(queries, answers, table)
-        dates = written(grid.times[origins - 1]) if grid.times.dtype.kind == "M" else None
+        dates = format_times(grid.times[origins - 1]) if grid.times.dtype.kind == "M" else None
         period, separate = pool_cutoffs(series, grid.steps[origins], dates, plan.horizon)
         groups = {name: own.take(grid.rows[positions]) for name, own in plan.panel.labels.items()}
         if season := seasons(grid.times[positions], grid.calendar):

@@ -10,7 +10,7 @@ import numpy as np
 
 from iclgauge.arrays import Floats, Ints, Names
 from iclgauge.data.episodes import NumericEpisodes
-from iclgauge.data.series.calendar import written
+from iclgauge.data.series.calendar import format_times
 from iclgauge.data.series.covariates import Columns, Records, as_columns, as_records
 from iclgauge.data.series.grid import Grid
 from iclgauge.data.series.scaling import centre_and_scale, scaled
@@ -22,7 +22,7 @@ _UNMOVED = 1e-30
 
 class _Episodes(NumericEpisodes):
     def in_user_units(self, scaled: Floats) -> Floats:
-        """Exactly that value, even if it is 0: sMAPE would count 1e-30 as an error of 200."""
+        """Give a constant series its exact value: sMAPE counts 1e-30 for 0 as an error of 200."""
         unmoved = (self.scale == _UNMOVED)[:, None] & (np.abs(scaled) < 1e6)
         return super().in_user_units(np.where(unmoved, 0, scaled))
 
@@ -86,7 +86,7 @@ class SeriesQueries(NumericQueries):
             start=start,
             end=ends,
             series=grid.names[series],
-            label=written(times),
+            label=format_times(times),
             time=grid.steps[ends - 1] + 1.0,
             later=later,
             ranges=np.where((ranges := grid.ranges[grid.rows[ends - 1]]) > 0, ranges, _UNMOVED),
@@ -160,12 +160,12 @@ class SeriesQueries(NumericQueries):
         return keys
 
     def rounds(self, index: Ints) -> list[Ints]:
-        """The earliest cutoffs go first."""
+        """Group the queries by cutoff, the earliest first."""
         index = index[np.argsort(-self.later[index], kind="stable")]
         return np.split(index, np.flatnonzero(np.diff(self.later[index])) + 1)
 
     def batches(self, index: Ints, size: int) -> list[Ints]:
-        """Histories of like length go together."""
+        """Batch histories of similar length together."""
         order = np.argsort((self.end - self.start)[index], kind="stable")
         return super().batches(index[order], size)
 
@@ -231,7 +231,7 @@ class SeriesQueries(NumericQueries):
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def _holding(self, histories: list[Floats]) -> Self:
-        """Each query keeps its covariates, cut or padded at the start to its new length."""
+        """Replace the histories, and cut or pad each query's covariates at the start to match."""
         lengths, covariates = [*map(len, histories)], self.covariates
         edges = np.cumsum([0, *lengths])
         if covariates is not None:

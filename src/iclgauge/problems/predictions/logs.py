@@ -31,7 +31,7 @@ _GRADED_BY_MODEL = re.compile(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sample:
+class LoggedSample:
     """One answer to one item."""
 
     item: Any
@@ -48,7 +48,7 @@ class Sample:
     fields: Json = field(default_factory=dict)
 
 
-def read_log(path: Path) -> list[Sample] | None:
+def read_log(path: Path) -> list[LoggedSample] | None:
     """Read a log's samples. Return None if the file is not a log of one of these tools."""
     samples = None
     with suppress(OSError, ValueError, RecursionError, zipfile.BadZipFile):
@@ -71,7 +71,7 @@ def read_log(path: Path) -> list[Sample] | None:
     return found
 
 
-def _recognise(path: Path) -> Iterator[Sample] | None:
+def _recognise(path: Path) -> Iterator[LoggedSample] | None:
     with path.open("rb") as file:
         head = file.read(64)
     if head.startswith(b"PK"):
@@ -119,7 +119,7 @@ def _archived(path: Path) -> Iterator[Json]:
                 yield json.loads(archive.read(name))
 
 
-def _lm_eval(records: Iterator[Json], path: Path) -> Iterator[Sample]:
+def _lm_eval(records: Iterator[Json], path: Path) -> Iterator[LoggedSample]:
     origin: Json = {"source": path.stem}
     if named := _LM_EVAL_FILE.fullmatch(path.name):
         origin = {"source": path.resolve().parent.name, "task": named[1], "run": named[2]}
@@ -129,7 +129,7 @@ def _lm_eval(records: Iterator[Json], path: Path) -> Iterator[Sample]:
     for record in records:
         doc = record["doc"]
         numbers = (key for key, value in record.items() if isinstance(value, int | float))
-        yield Sample(
+        yield LoggedSample(
             item=doc or record["doc_id"],
             target=record.get("target"),
             scores={
@@ -141,7 +141,7 @@ def _lm_eval(records: Iterator[Json], path: Path) -> Iterator[Sample]:
         )
 
 
-def _inspect(header: Json, records: Iterator[Json], path: Path) -> Iterator[Sample]:
+def _inspect(header: Json, records: Iterator[Json], path: Path) -> Iterator[LoggedSample]:
     about, found = header["eval"], {}
     origin = {"model": about["model"], "task": about["task"], "run": path.stem}
     for record in records:
@@ -156,7 +156,7 @@ def _inspect(header: Json, records: Iterator[Json], path: Path) -> Iterator[Samp
             parts = score["value"] if isinstance(score["value"], dict) else {"": score["value"]}
             for part, value in parts.items():
                 scores[f"{scorer}.{part}" if part else scorer] = _GRADES.get(str(value), value)
-        found[record["id"], record["epoch"]] = Sample(
+        found[record["id"], record["epoch"]] = LoggedSample(
             item=[asked, sorted(choices)],
             target=sorted(letters.get(each, each) for each in target),
             scores=scores,
@@ -168,7 +168,7 @@ def _inspect(header: Json, records: Iterator[Json], path: Path) -> Iterator[Samp
     by_id = {sample.id: sample for sample in found.values()}
     planned = about["dataset"].get("sample_ids") or list(by_id)
     for key, epoch in product(planned, range(1, (about["config"].get("epochs") or 1) + 1)):
-        like = by_id.get(key) or Sample(item=None, origin=origin, id=key)
+        like = by_id.get(key) or LoggedSample(item=None, origin=origin, id=key)
         lost = replace(like, scores={}, fields=like.fields | {"epoch": epoch})
         found.setdefault((key, epoch), lost)
     # An agent's samples may share their input, and differ in files that the log does not hold.
@@ -178,7 +178,7 @@ def _inspect(header: Json, records: Iterator[Json], path: Path) -> Iterator[Samp
         yield replace(sample, item=[sample.item, sample.id]) if alike else sample
 
 
-def _promptfoo(records: Iterator[Json], path: Path) -> Iterator[Sample]:
+def _promptfoo(records: Iterator[Json], path: Path) -> Iterator[LoggedSample]:
     for record in records:
         case, provider = record["testCase"], record["provider"]
         checks = case.get("assert") or []
@@ -189,7 +189,7 @@ def _promptfoo(records: Iterator[Json], path: Path) -> Iterator[Sample]:
         errored = record.get("failureReason") == 2 or (
             record.get("error") and not record.get("gradingResult")
         )
-        yield Sample(
+        yield LoggedSample(
             item=case.get("vars") or [case.get("description"), checks],
             target=checks,
             scores={} if errored else scores,

@@ -7,7 +7,7 @@ import polars as pl
 
 from iclgauge.arrays import Flags, Floats, Ints, Names
 from iclgauge.core.table import Groups
-from iclgauge.data.series.calendar import Moments, written
+from iclgauge.data.series.calendar import Moments, format_times
 from iclgauge.data.series.grid import Grid
 from iclgauge.data.series.observations import Observations
 from iclgauge.data.series.panel import Panel, build_panel
@@ -104,7 +104,7 @@ def _check_agreement(
     off_grid = between & (grid.times[at] != times)
     if 2 * off_grid.sum() > between.sum():
         row = int(off_grid.argmax())
-        ours, nearest = written(np.r_[times[row], grid.times[at[row]]])
+        ours, nearest = format_times(np.r_[times[row], grid.times[at[row]]])
         raise InputError(
             f"The table's times fall between those of {origin}: {ours} follows {nearest}. "
             "Give each step the same date in both."
@@ -115,7 +115,7 @@ def _check_agreement(
         row = int(differ.argmax())
         raise InputError(
             f"{origin} and the table differ in most values that both hold. For "
-            f"{str(grid.names[series[row]])!r} at {written(times[[row]])[0]} they have "
+            f"{str(grid.names[series[row]])!r} at {format_times(times[[row]])[0]} they have "
             f"{theirs[row]:g} and {actual[row]:g}. Give the --history that was forecast."
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 from iclgauge.arrays import Flags, Floats, Ints
 from iclgauge.core.periods import pool_cutoffs
 from iclgauge.core.table import Groups
-from iclgauge.data.series.calendar import Moments, written
+from iclgauge.data.series.calendar import Moments, format_times
 from iclgauge.data.tables import Table
 from iclgauge.errors import InputError
 from iclgauge.problems.predictions.steps import Steps, group_min
@@ -135,4 +135,4 @@ def find_periods(
 
 def as_groups(moments: Moments) -> Groups:
     distinct, codes = np.unique(moments, return_inverse=True)
-    return Groups(written(distinct), codes)
+    return Groups(format_times(distinct), codes)

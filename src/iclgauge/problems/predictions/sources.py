@@ -15,7 +15,7 @@ from iclgauge.data.tables.cells import folded, listed
 from iclgauge.errors import InputError
 from iclgauge.files import sha256_of
 from iclgauge.problems.predictions.columns import Columns, find_columns
-from iclgauge.problems.predictions.logs import Sample, read_log
+from iclgauge.problems.predictions.logs import LoggedSample, read_log
 from iclgauge.settings.certify import CertifySettings
 
 ITEM, TARGET = "logged item", "target"
@@ -107,7 +107,7 @@ def _options_for(file: Table, files: list[Table], settings: CertifySettings) -> 
     return settings.model_copy(update=update) if len(files) > 1 else settings
 
 
-def _with_score(samples: list[Sample], settings: CertifySettings) -> CertifySettings:
+def _with_score(samples: list[LoggedSample], settings: CertifySettings) -> CertifySettings:
     if settings.predicted or settings.actual or settings.time or settings.cutoff or settings.step:
         raise InputError("A log holds scores. Choose one with --score, and name no other role.")
     if settings.score or settings.loss or settings.judge:
@@ -118,7 +118,9 @@ def _with_score(samples: list[Sample], settings: CertifySettings) -> CertifySett
     return settings.model_copy(update={"score": known})
 
 
-def _from_log(samples: list[Sample], name: str, sha256: str, settings: CertifySettings) -> Source:
+def _from_log(
+    samples: list[LoggedSample], name: str, sha256: str, settings: CertifySettings
+) -> Source:
     def split(texts: list[str]) -> list[str]:
         return [part.strip() for text in texts for part in text.split(",")]
 
@@ -177,7 +179,7 @@ def _digest(value: Any) -> str | None:
     return None if value is None else blake2b(text.encode(), digest_size=8).hexdigest()
 
 
-def _item_name(sample: Sample) -> str:
+def _item_name(sample: LoggedSample) -> str:
     """Name the item by its content alone, so that the name is the same in every log."""
     if sample.item is None:
         return f"{sample.origin['task']} {sample.id}"

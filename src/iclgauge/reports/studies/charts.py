@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from matplotlib.transforms import ScaledTranslation
 
 from iclgauge.arrays import Floats
-from iclgauge.records.studies import Chart, Curve, Panel
+from iclgauge.records.studies import Chart, ChartPanel, Curve
 from iclgauge.reports.canvas import (
     AMBER,
     BLUE,
@@ -59,7 +59,7 @@ def render(chart: Chart) -> dict[str, bytes]:
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
 
 
-def _draw(axes: Axes, panel: Panel) -> None:
+def _draw(axes: Axes, panel: ChartPanel) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(PALE_GREY)
     axes.tick_params(length=0, pad=4, labelcolor=GREY)
@@ -127,7 +127,7 @@ def _legend(axes: Axes, labels: list[str], title: str) -> None:
     )
 
 
-def _x_axis(axes: Axes, panel: Panel, curves: list[Curve]) -> dict[float | str, float]:
+def _x_axis(axes: Axes, panel: ChartPanel, curves: list[Curve]) -> dict[float | str, float]:
     """Set up the x axis, and return where each x is drawn."""
     values = list(dict.fromkeys(x for curve in curves for x in curve.x))
     numbers = sorted(x for x in values if not isinstance(x, str))
@@ -149,7 +149,7 @@ def _x_axis(axes: Axes, panel: Panel, curves: list[Curve]) -> dict[float | str, 
     return {x: x for x in numbers}
 
 
-def _y_axis(axes: Axes, panel: Panel, curves: list[Curve]) -> tuple[float, float]:
+def _y_axis(axes: Axes, panel: ChartPanel, curves: list[Curve]) -> tuple[float, float]:
     """Set limits that show every mean. An interval far wider than their range is cut off."""
     means = np.array([y.mean for curve in curves for y in curve.y])
     ends = np.array(

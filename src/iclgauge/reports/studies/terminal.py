@@ -11,9 +11,9 @@ from rich.text import Text
 
 from iclgauge.records.base import Interval
 from iclgauge.records.studies import (
+    ChartPanel,
     Curve,
     Difference,
-    Panel,
     ReproduceResult,
     SweepResult,
     Unfinished,
@@ -119,11 +119,11 @@ def _listed(what: str, cells: Sequence[Unfinished]) -> Iterator[str]:
         yield f"{what}: {len(seeds) - _MOST_LISTED} more, which --json lists."
 
 
-def _points(panel: Panel) -> int:
+def _points(panel: ChartPanel) -> int:
     return sum(len(curve.x) for curve in panel.curves if curve.role == "model")
 
 
-def _table(panel: Panel) -> Table:
+def _table(panel: ChartPanel) -> Table:
     """Make a row for each of the model's points, and a column for each baseline or bound."""
     models = [curve for curve in panel.curves if curve.role == "model"]
     columns: dict[str, list[Curve]] = {}

@@ -18,7 +18,9 @@ EXPERIMENTS: dict[str, Experiment] = {
 }
 
 
-def chosen(names: Sequence[str], settings: ReproduceSettings) -> tuple[list[str], dict[str, str]]:
+def select_experiments(
+    names: Sequence[str], settings: ReproduceSettings
+) -> tuple[list[str], dict[str, str]]:
     """Return the experiments to run, and why any is left out."""
     for name in names:
         if name not in EXPERIMENTS:

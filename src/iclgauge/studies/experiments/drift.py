@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from iclgauge.records.studies import Chart, Panel
+from iclgauge.records.studies import Chart, ChartPanel
 from iclgauge.settings.studies import ReproduceSettings, Scale
 from iclgauge.studies.cells import Files, Point
 from iclgauge.studies.evidence import Claim, estimate, slope
 from iclgauge.studies.experiments import base
 from iclgauge.studies.experiments.base import Experiment
-from iclgauge.studies.table import Trace, trace
+from iclgauge.studies.table import SeedCurves, trace
 
 _SAMPLES = 400
 _DRIFTS = (0.0, 0.5, 1.0, 1.5)
@@ -29,11 +29,11 @@ def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
                 yield from base.points("task:drift", options, labels, [seed])
 
 
-def _along(table: pl.DataFrame, metric: str, weights: str) -> Trace:
+def _along(table: pl.DataFrame, metric: str, weights: str) -> SeedCurves:
     return trace(table, metric, "drift", weights=weights)
 
 
-def _size(table: pl.DataFrame, weights: str) -> Trace:
+def _size(table: pl.DataFrame, weights: str) -> SeedCurves:
     """Take the discrepancy's absolute value, since each seed's path may give another sign."""
     signed = _along(table, "discrepancy", weights)
     return signed.with_values(np.abs(signed.values))
@@ -75,7 +75,7 @@ def _chart(table: pl.DataFrame) -> Chart:
         curves = [_along(table, metric, weights).curve(name) for weights, name in _WEIGHTS.items()]
         if metric != "discrepancy":
             curves += base.floors(table, metric, "drift", weights="uniform")
-        row.append(Panel(title="", x_label="drift", y_label=label, curves=curves))
+        row.append(ChartPanel(title="", x_label="drift", y_label=label, curves=curves))
     return Chart(name="drift", rows=[row])
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from iclgauge.arrays import Floats
-from iclgauge.records.studies import Chart, Panel
+from iclgauge.records.studies import Chart, ChartPanel
 from iclgauge.settings.studies import ReproduceSettings, Scale
 from iclgauge.studies.cells import Files, Point
 from iclgauge.studies.evidence import Claim, estimate, slope
 from iclgauge.studies.experiments import base, scaling
 from iclgauge.studies.experiments.base import LEARNED, PAPER, TASKS, Experiment
-from iclgauge.studies.table import Trace, trace
+from iclgauge.studies.table import SeedCurves, trace
 from iclgauge.theory.tasks import overlap_weight_printed
 
 FIXED_W = 0.2
@@ -46,7 +46,7 @@ def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
         )
 
 
-def _by_distance(table: pl.DataFrame, metric: str, task: str, learner: str = "model") -> Trace:
+def _by_distance(table: pl.DataFrame, metric: str, task: str, learner: str = "model") -> SeedCurves:
     """Trace along |q - v| = |w - g| sqrt(1/N1 + 1/N2), for v's share g of the first component."""
     g = _LEARNED_SHARE
     if task == PAPER:
@@ -60,7 +60,7 @@ def _by_distance(table: pl.DataFrame, metric: str, task: str, learner: str = "mo
     return replace(found, x=[abs(w - g) * unit for w in found.x])
 
 
-def _by_size(table: pl.DataFrame, metric: str, task: str, horizon: int) -> Trace:
+def _by_size(table: pl.DataFrame, metric: str, task: str, horizon: int) -> SeedCurves:
     return trace(table, metric, "samples", task=task, axis="samples", horizon=horizon)
 
 
@@ -141,8 +141,10 @@ def _chart(table: pl.DataFrame) -> Chart:
                 by_horizon = scaling.rollout_panel(table, task)
             rows.append(
                 [
-                    Panel(title=task, x_label="|q - v|", y_label=label, curves=weighted),
-                    Panel(title=task, x_label="samples N", y_label=label, curves=sized, log_x=True),
+                    ChartPanel(title=task, x_label="|q - v|", y_label=label, curves=weighted),
+                    ChartPanel(
+                        title=task, x_label="samples N", y_label=label, curves=sized, log_x=True
+                    ),
                     by_horizon,
                 ]
             )

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from iclgauge.records.studies import Chart, Panel
+from iclgauge.records.studies import Chart, ChartPanel
 from iclgauge.settings.studies import ReproduceSettings, Scale
 from iclgauge.studies.cells import Files, Point
 from iclgauge.studies.evidence import Claim, estimate, slope
 from iclgauge.studies.experiments import base
 from iclgauge.studies.experiments.base import Experiment
 from iclgauge.studies.experiments.fig4 import FIXED_W, paper_shift
-from iclgauge.studies.table import Trace, trace
+from iclgauge.studies.table import SeedCurves, trace
 
 _SAMPLES = 100
 _HORIZONS = (1, 3, 5, 7, 9)
@@ -29,7 +29,7 @@ def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
         )
 
 
-def _since_start(table: pl.DataFrame, metric: str, horizon: int) -> Trace:
+def _since_start(table: pl.DataFrame, metric: str, horizon: int) -> SeedCurves:
     found = trace(table, metric, "step", horizon=horizon)
     return found.with_values(found.values - found.values[:, :1])
 
@@ -65,10 +65,10 @@ def _chart(table: pl.DataFrame) -> Chart:
     for name in ("zero", "bayes"):
         floor = trace(table, "target", "horizon", learner=name)
         level = floor.values[:, [floor.x.index(_SHOWN)]].repeat(len(target.x), axis=1)
-        risks.append(Trace(target.x, floor.seeds, level).curve(name, role="baseline"))
+        risks.append(SeedCurves(target.x, floor.seeds, level).curve(name, role="baseline"))
     panels = {"gap": gaps, "gap, less its value at step 0": growth, "target risk": risks}
     row = [
-        Panel(title="", x_label="training step", y_label=label, curves=curves)
+        ChartPanel(title="", x_label="training step", y_label=label, curves=curves)
         for label, curves in panels.items()
     ]
     return Chart(name="fig5", rows=[row])

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from iclgauge.arrays import Floats
-from iclgauge.records.studies import Panel
+from iclgauge.records.studies import ChartPanel
 from iclgauge.studies.evidence import (
     Claim,
     decay_exponent,
@@ -19,7 +19,7 @@ from iclgauge.studies.evidence import (
     upturn,
 )
 from iclgauge.studies.experiments.base import floors
-from iclgauge.studies.table import Trace, levels, trace
+from iclgauge.studies.table import SeedCurves, levels, trace
 
 SIZES = (50, 100, 200, 400, 800, 1600)
 SHORT_HORIZONS = (1, 2)
@@ -143,23 +143,25 @@ def learning_claims(table: pl.DataFrame, task: str) -> Iterator[Claim]:
     )
 
 
-def gap_panel(table: pl.DataFrame, task: str) -> Panel:
+def gap_panel(table: pl.DataFrame, task: str) -> ChartPanel:
     curves = [_excess_gap(table, task, h).curve(f"horizon {h}") for h in SHORT_HORIZONS]
-    return Panel(title=task, x_label="samples N", y_label="gap", curves=curves, log_x=True)
+    return ChartPanel(title=task, x_label="samples N", y_label="gap", curves=curves, log_x=True)
 
 
-def rollout_panel(table: pl.DataFrame, task: str) -> Panel:
+def rollout_panel(table: pl.DataFrame, task: str) -> ChartPanel:
     curves = [_by_horizon(table, "rollout", task, n).curve(f"N = {n}") for n in _sizes(table)]
     curves += floors(table, "rollout", "horizon", task=task, axis="horizon", samples=TWO_SIZES[0])
-    return Panel(
+    return ChartPanel(
         title=task, x_label="horizon", y_label="rollout risk", curves=curves, marks=_thresholds()
     )
 
 
-def rollout_gap_panel(table: pl.DataFrame, task: str) -> Panel:
+def rollout_gap_panel(table: pl.DataFrame, task: str) -> ChartPanel:
     curves = [_rollout_gap(table, task, n).curve(f"N = {n}") for n in _sizes(table)]
     label = "rollout risk - training risk"
-    return Panel(title=task, x_label="horizon", y_label=label, curves=curves, marks=_thresholds())
+    return ChartPanel(
+        title=task, x_label="horizon", y_label=label, curves=curves, marks=_thresholds()
+    )
 
 
 def _sizes(table: pl.DataFrame) -> list[int]:
@@ -171,7 +173,7 @@ def _thresholds() -> dict[str, float]:
     return {f"ln {n}": math.log(n) for n in TWO_SIZES}
 
 
-def _excess_gap(table: pl.DataFrame, task: str, horizon: int) -> Trace:
+def _excess_gap(table: pl.DataFrame, task: str, horizon: int) -> SeedCurves:
     model, bayes = (
         trace(table, "gap", "samples", task=task, axis="samples", horizon=horizon, learner=name)
         for name in ("model", "bayes")
@@ -179,11 +181,11 @@ def _excess_gap(table: pl.DataFrame, task: str, horizon: int) -> Trace:
     return model - bayes
 
 
-def _rollout_gap(table: pl.DataFrame, task: str, n: int) -> Trace:
+def _rollout_gap(table: pl.DataFrame, task: str, n: int) -> SeedCurves:
     return _by_horizon(table, "rollout", task, n) - _by_horizon(table, "train", task, n)
 
 
 def _by_horizon(
     table: pl.DataFrame, metric: str, task: str, n: int, learner: str = "model"
-) -> Trace:
+) -> SeedCurves:
     return trace(table, metric, "horizon", task=task, axis="horizon", samples=n, learner=learner)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from iclgauge.records.studies import Chart, Panel
+from iclgauge.records.studies import Chart, ChartPanel
 from iclgauge.settings.studies import ReproduceSettings, Scale
 from iclgauge.studies.cells import Files, Point
 from iclgauge.studies.evidence import Claim, Estimate, estimate, log_slope, slope
 from iclgauge.studies.experiments import base
 from iclgauge.studies.experiments.base import Experiment
-from iclgauge.studies.table import Trace, trace
+from iclgauge.studies.table import SeedCurves, trace
 
 _SAMPLES, _BATCH = 100, 10
 _SIZES = (25, 50, 100, 200, 400)
@@ -53,7 +53,7 @@ def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
         yield from base.points("task:recurrence", usual | changes, labels, base.seeds(settings))
 
 
-def _beta(table: pl.DataFrame, axis: str, metric: str = "beta_mean") -> Trace:
+def _beta(table: pl.DataFrame, axis: str, metric: str = "beta_mean") -> SeedCurves:
     return trace(table, metric, "samples" if axis == _BRIEF else axis, axis=axis)
 
 
@@ -124,7 +124,7 @@ def _title(table: pl.DataFrame, axis: str) -> str:
 
 def _chart(table: pl.DataFrame) -> Chart:
     panels = [
-        Panel(
+        ChartPanel(
             title=_title(table, axis) if powered else "",
             x_label=axis.replace("_", " "),
             y_label="mean beta",

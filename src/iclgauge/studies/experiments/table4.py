@@ -10,14 +10,14 @@ import polars as pl
 
 from iclgauge.errors import InputError
 from iclgauge.files import sha256_of
-from iclgauge.records.studies import Chart, Panel
+from iclgauge.records.studies import Chart, ChartPanel
 from iclgauge.settings.studies import MixSettings, ReproduceSettings, Scale
 from iclgauge.studies.cells import Cell, Data, Files, Point
 from iclgauge.studies.evidence import Claim, estimate, slope
 from iclgauge.studies.experiments import base
 from iclgauge.studies.experiments.base import Experiment
 from iclgauge.studies.measures.mixes import DOMAINS, MIXES, SHOTS
-from iclgauge.studies.table import Trace, trace
+from iclgauge.studies.table import SeedCurves, trace
 
 NEEDS_DATA = "It needs --data, the folder that holds rt_polarity/ and poem_sentiment/."
 _REVIEWS = ("rt_polarity/rt-polarity.neg", "rt_polarity/rt-polarity.pos")
@@ -43,11 +43,11 @@ def _points(settings: ReproduceSettings, files: Files) -> Iterator[Point]:
         yield Point({"seed": seed}, cell)
 
 
-def _of(table: pl.DataFrame, metric: str, learners: list[str]) -> Trace:
+def _of(table: pl.DataFrame, metric: str, learners: list[str]) -> SeedCurves:
     found = trace(table, metric, "learner")
     absent = np.full(len(found.seeds), np.nan)
     columns = [found.values[:, found.x.index(n)] if n in found.x else absent for n in learners]
-    return Trace(MIXES[: len(learners)], found.seeds, np.column_stack(columns))
+    return SeedCurves(MIXES[: len(learners)], found.seeds, np.column_stack(columns))
 
 
 def _claims(table: pl.DataFrame) -> Iterator[Claim]:
@@ -103,7 +103,7 @@ def _chart(table: pl.DataFrame) -> Chart:
                     words.curve("bag of words", role="baseline"),
                 ]
             title, x_label = f"queries from {domain}", "demonstrations, reviews : verse"
-            row.append(Panel(title=title, x_label=x_label, y_label=name, curves=curves))
+            row.append(ChartPanel(title=title, x_label=x_label, y_label=name, curves=curves))
         rows.append(row)
     return Chart(name="table4", rows=rows)
 

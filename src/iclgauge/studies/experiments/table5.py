@@ -7,13 +7,13 @@ from functools import partial
 import polars as pl
 
 from iclgauge.arrays import Floats
-from iclgauge.records.studies import Chart, Panel
+from iclgauge.records.studies import Chart, ChartPanel
 from iclgauge.settings.studies import ReproduceSettings, Scale
 from iclgauge.studies.cells import Files, Point
 from iclgauge.studies.evidence import Claim, estimate, log_slope
 from iclgauge.studies.experiments import base
 from iclgauge.studies.experiments.base import Experiment
-from iclgauge.studies.table import Trace, trace
+from iclgauge.studies.table import SeedCurves, trace
 from iclgauge.theory.architecture import param_lipschitz_printed
 
 # The first value of each is the base.
@@ -43,7 +43,7 @@ def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
             )
 
 
-def _along(table: pl.DataFrame, metric: str, axis: str) -> Trace:
+def _along(table: pl.DataFrame, metric: str, axis: str) -> SeedCurves:
     """Trace the metric over the sizes that fitted in memory."""
     return trace(table, metric, axis, axis=axis).present()
 
@@ -87,7 +87,7 @@ def _chart(table: pl.DataFrame) -> Chart:
     labels = _CONSTANTS | {"input_lipschitz": "Lipschitz constant in the input"}
     rows = [
         [
-            Panel(
+            ChartPanel(
                 title="",
                 x_label=axis,
                 y_label=label,

@@ -12,7 +12,7 @@ from iclgauge.stats.intervals import difference_interval
 from iclgauge.studies.measures.prepared import Trainable
 from iclgauge.studies.measures.risks import measured
 from iclgauge.theory import columns
-from iclgauge.theory.case import DEPENDENT, RELU, Case, of_settings
+from iclgauge.theory.case import DEPENDENT, RELU, BoundCase, of_settings
 from iclgauge.theory.generalisation import gap_printed, gap_single_run_sound
 from iclgauge.theory.stability import beta_eq4_printed
 
@@ -50,7 +50,7 @@ def theorems(cell: Trainable, rows: Sequence[Measurement]) -> Iterator[Measureme
 
 
 def _with_measured_inputs(
-    case: Case, settings: BoundsSettings, seen: dict[str, float]
+    case: BoundCase, settings: BoundsSettings, seen: dict[str, float]
 ) -> Iterator[tuple[str, str, float]]:
     M = min(seen["loss_max"], settings.cap or math.inf)
     if not M:
@@ -74,7 +74,7 @@ def _with_measured_inputs(
         yield learner, "gap", formula(**inputs, disc=seen.get("discrepancy", 0)).value
 
 
-def _case(cell: Trainable, *, shifted: bool) -> tuple[Case, BoundsSettings]:
+def _case(cell: Trainable, *, shifted: bool) -> tuple[BoundCase, BoundsSettings]:
     own, train, recipe = cell.settings, cell.study.train, cell.study.recipe
     # The architecture's constants need bounded data, and weights that stay within a bound.
     has_constants = own.max_norm is not None and train.tokens

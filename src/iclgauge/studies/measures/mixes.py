@@ -17,7 +17,7 @@ from iclgauge.data.text.word_counts import BagOfWords
 from iclgauge.errors import InputError
 from iclgauge.nets.language import Prompter, load_language_model
 from iclgauge.nets.language.labelling import LabelNetwork
-from iclgauge.nets.language.tuning import Tuning
+from iclgauge.nets.language.tuning import TunableWeights
 from iclgauge.records.base import Interval
 from iclgauge.records.studies import Measurement
 from iclgauge.settings.data import ReadSettings
@@ -57,7 +57,7 @@ def measure_mixes(
     prompter = Prompter(
         model.tokenizer, Template.parse(DEFAULT_TEMPLATE), _LABELS, model.context_length
     )
-    network = LabelNetwork(Tuning(model, "lora"), prompter, SHOTS)
+    network = LabelNetwork(TunableWeights(model, "lora"), prompter, SHOTS)
     recipe = Recipe(steps=settings.steps, batch_size=2 * (SHOTS + 1), lr=1e-3, clip=1.0)
     trainer = Trainer(network, TextEpisodes.of(train), recipe, hardware=Hardware(settings.device))
     (theta,) = trainer.train([Replica(seed=settings.seed)])
@@ -68,7 +68,7 @@ def measure_mixes(
     for start, prompts in enumerate(draws):
         episodes = TextEpisodes.of(queries[start::_DRAWS])
         for mix, shown in zip(MIXES, prompts, strict=True):
-            labelled = learner.labelling(episodes.behind(Demonstrations(shown)))
+            labelled = learner.labelling(episodes.with_demonstrations(Demonstrations(shown)))
             found[mix][start::_DRAWS] = labelled.log_probabilities
     known = [([row.text for row in part], network.truth(part)) for part in (train, checked)]
     words = BagOfWords(known[0], known[1], len(_LABELS))

@@ -18,7 +18,7 @@ from iclgauge.reweight.diagnostics import effective_size
 from iclgauge.stats.intervals import finite_losses
 from iclgauge.studies.measures.bounds import theorems
 from iclgauge.studies.measures.prepared import Prepared, Trainable
-from iclgauge.studies.measures.risks import Scored, by_position, checkpoint, measured, risks
+from iclgauge.studies.measures.risks import ScoredSamples, by_position, checkpoint, measured, risks
 from iclgauge.studies.measures.stacking import train_together
 
 _CONSTANTS = ("loss_max", "gradient_norm", "smoothness", "input_lipschitz")
@@ -72,7 +72,9 @@ def measure_frozen(cell: Prepared, model: OnEpisodes) -> list[Measurement]:
     return [*rows, *_beside_baselines(cell, model, on)]
 
 
-def _beside_baselines(cell: Prepared, model: Forecaster, on: Scored) -> Iterator[Measurement]:
+def _beside_baselines(
+    cell: Prepared, model: Forecaster, on: ScoredSamples
+) -> Iterator[Measurement]:
     baselines = cell.baselines()
     for name, learner in baselines.items():
         yield from risks(name, learner, on)
@@ -94,7 +96,7 @@ def _by_shots(
             yield measured(BY_SHOTS, interval, learner=name, position=shots)
 
 
-def _all_constants(cell: Trainable, model: Forecaster, on: Scored) -> Iterator[Measurement]:
+def _all_constants(cell: Trainable, model: Forecaster, on: ScoredSamples) -> Iterator[Measurement]:
     """Measure what constants it can, of the unclipped loss. M covers every scored episode."""
     samples = (each for each in (on.target, on.train, on.source) if each)
     parts, settings = [replace(each.episodes, cap=None) for each in samples], cell.settings

@@ -13,10 +13,10 @@ from iclgauge.fitting.lags import lags_for
 from iclgauge.fitting.setup import set_up
 from iclgauge.learners.classical import baseline_fits
 from iclgauge.nets.learner import Forecaster
-from iclgauge.problems.inputs import Inputs
+from iclgauge.problems.inputs import TrainingData
 from iclgauge.reweight.candidates import WEIGHTERS, shift_seen_by
 from iclgauge.settings.studies import CellSettings
-from iclgauge.studies.measures.risks import Sample, Scored
+from iclgauge.studies.measures.risks import Sample, ScoredSamples
 from iclgauge.training.study import Study
 
 _MOST_SCORED = 4096
@@ -28,14 +28,14 @@ class Prepared:
     """A cell's data, whose losses are clipped at its cap."""
 
     settings: CellSettings
-    inputs: Inputs
+    inputs: TrainingData
     weights: Floats | None = None
     """Of the training samples, unless they are uniform."""
     notes: list[str] = field(default_factory=list)
     """What its loss is. Measuring adds why a figure is absent."""
 
     @classmethod
-    def of(cls, inputs: Inputs, settings: CellSettings) -> Self:
+    def of(cls, inputs: TrainingData, settings: CellSettings) -> Self:
         splits, cap = inputs.splits, settings.cap
         loss = splits.summary.loss if inputs.task else "squared error in units of the spread"
         if cap is not None:
@@ -57,10 +57,10 @@ class Prepared:
     def validation(self) -> NumericEpisodes:
         return self.inputs.splits.validation
 
-    def scored(self) -> Scored:
+    def scored(self) -> ScoredSamples:
         target = Sample(self.validation)
         train = _at_most(self.inputs.splits.train, self.weights)
-        return Scored(train, target, self._source(target))
+        return ScoredSamples(train, target, self._source(target))
 
     def baselines(self) -> dict[str, Forecaster]:
         task, splits = self.inputs.task, self.inputs.splits
@@ -92,7 +92,9 @@ class Trainable(Prepared):
     study: Study[NumericEpisodes]
 
 
-def prepare(inputs: Inputs, settings: CellSettings, module: nn.Module | None = None) -> Trainable:
+def prepare(
+    inputs: TrainingData, settings: CellSettings, module: nn.Module | None = None
+) -> Trainable:
     """Set up the training of our transformer, or of the user's `module`."""
     cell = Prepared.of(inputs, settings)
     study = set_up(cell.inputs.splits, settings, settings.step_count, module).study

@@ -22,7 +22,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredSamples:
     """The episodes that a cell is scored on."""
 
     train: Sample
@@ -47,7 +47,7 @@ def by_position(part: str, losses: Floats, sample: Sample, name: str) -> Iterato
 
 
 def risks(
-    name: str, learner: EpisodeModel[NumericEpisodes], on: Scored, *, swaps: bool = True
+    name: str, learner: EpisodeModel[NumericEpisodes], on: ScoredSamples, *, swaps: bool = True
 ) -> Iterator[Measurement]:
     """Yield the learner's risks and gaps. `swaps` adds the control with a swapped context."""
     samples = {"train": on.train, "target": on.target}
@@ -75,7 +75,9 @@ def risks(
         yield measured("context_gain", control.gain)
 
 
-def checkpoint(learner: EpisodeModel[NumericEpisodes], on: Scored, step: int) -> list[Measurement]:
+def checkpoint(
+    learner: EpisodeModel[NumericEpisodes], on: ScoredSamples, step: int
+) -> list[Measurement]:
     train, target = (
         risk(_losses(learner, sample), sample.episodes, sample.weights)
         for sample in (on.train, on.target)

@@ -47,7 +47,7 @@ class Writer:
         write_atomically(self.path / _CACHED_FOR, _data_stamp(self.request))
         return self.path / layout.CACHE
 
-    def for_now(self) -> "Writer":
+    def interim(self) -> "Writer":
         """Return a writer for the early leaderboard, which never replaces an earlier run."""
         if not listed_in(self.path, overwrite=True) and not (self.path / layout.RESULT).exists():
             return self
