@@ -22,6 +22,16 @@ def public_data():
     return folder
 
 
+@pytest.fixture
+def own_registry(monkeypatch):
+    """Whatever the test registers is forgotten after it."""
+    from iclgauge.core import registry  # Late, so that OMP_NUM_THREADS is set first.
+
+    registry.learner_class("zero"), registry.metric("mae"), registry.sections()
+    for name in ("_learners", "_metrics", "_sections"):
+        monkeypatch.setattr(registry, name, dict(getattr(registry, name)))
+
+
 @pytest.fixture(scope="session")
 def dask_scheduler(tmp_path_factory):
     started = Cluster(tmp_path_factory.mktemp("cluster"))

@@ -1,15 +1,6 @@
 import pytest
 
-from iclgauge.core import registry
 from iclgauge.training.loop import Trainer
-
-
-@pytest.fixture
-def own_registry(monkeypatch):
-    """Whatever the test registers is forgotten after it."""
-    registry.learner_class("zero"), registry.metric("mae"), registry.sections()
-    for name in ("_learners", "_metrics", "_sections"):
-        monkeypatch.setattr(registry, name, dict(getattr(registry, name)))
 
 
 @pytest.fixture

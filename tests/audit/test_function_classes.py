@@ -194,3 +194,15 @@ def test_the_example_model_learns(tmp_path):
     assert iclgauge.probe(tmp_path, learner=example["FastWeights"](5), episodes=1).gradient_norm
     assert result.baselines["zero"].target_gain.surely_positive
     assert result.stability.beta_max > 0
+
+
+@pytest.mark.parametrize("task", ["recurrence", "signed-recurrence", "drift"])
+def test_the_papers_tasks_have_a_curve_on_which_bayes_improves(task):
+    options = {"model": "zero", "shots": 2, "samples": 32, "target_samples": 2000, "horizon": 2}
+    curves = iclgauge.audit(f"task:{task}", **options).error_by_shots
+    bayes = [
+        point.mean / zero.mean
+        for point, zero in zip(curves.baselines["bayes"], curves.model, strict=True)
+    ]
+    assert curves.shots == [0, 1, 2]
+    assert bayes[2] < bayes[0]

@@ -8,7 +8,7 @@ import torch
 from tiny_chronos import save_chronos
 
 from iclgauge.data.episodes import NumericEpisodes
-from iclgauge.measure.alignment import _spread, rank_series
+from iclgauge.measure.alignment import _adam_denominator, rank_series
 from iclgauge.nets import chronos as nets
 from iclgauge.training.recipe import Recipe, Replica
 from iclgauge.training.study import Study
@@ -89,7 +89,7 @@ def test_series_scores_are_inner_products_of_gradients(tmp_path):
     def gradient(episodes):
         return network.layout.join(loss_and_gradient(network, theta, episodes)[1])
 
-    direction = gradient(validation) / _spread(study, theta)
+    direction = gradient(validation) / _adam_denominator(study, theta)
     products = np.array([float(gradient(own) @ direction) for own in train.in_parts(2)])
     expected = (products - products.mean()) / np.abs(products - products.mean()).max()
     ranking = rank_series(study, validation, [theta])

@@ -83,10 +83,11 @@ class Bayes(ClassicalFit):
     description: str = "the best possible forecast, knowing the target's law"
 
     def forecast(self, episodes: NumericEpisodes, *, rollout: bool = False) -> Floats:
-        # A task's own code may count on its whole horizon, and these may have been cut short.
+        # A task's own code may count on its horizon and shots, and these may have fewer of each.
         missing = [(0, 0), (0, self.task.horizon - episodes.horizon), (0, 0)]
         whole = replace(episodes, values=np.pad(episodes.values, missing))
-        forecasts = np.asarray(self.task.bayes(whole, rollout=rollout))
+        task = self.task.resized(episodes.shots) if episodes.segment_len else self.task
+        forecasts = np.asarray(task.bayes(whole, rollout=rollout))
         if forecasts.shape != whole.outputs.shape:
             raise InputError(
                 f"The bayes of task:{self.task.name} returned shape {forecasts.shape} for outputs "

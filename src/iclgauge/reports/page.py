@@ -1,5 +1,6 @@
 """A result as one offline HTML page, or as its first screen in a notebook."""
 
+import re
 from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
@@ -55,6 +56,7 @@ class Page:
             lstrip_blocks=True,
         )
         self._templates.filters.update({function.__name__: function for function in _FILTERS})
+        self._templates.filters["breakable"] = _breakable
         script = files("iclgauge.reports").joinpath("templates/tables.js").read_text("utf-8")
         self._templates.globals.update(
             shown,
@@ -104,6 +106,11 @@ def report_files(result: AuditResult) -> dict[str, bytes]:
     """Draw `report.html`, which embeds all that it needs, and `figures/`, by their paths."""
     page = Page.of(result)
     return {"report.html": page.render("page.html").encode()} | page.files
+
+
+def _breakable(name: str) -> Markup:
+    """Let a model's name wrap after its colon or slash, and not within a word."""
+    return Markup("<wbr>").join(re.split(r"(?<=[:/])", words.printable(name)))
 
 
 def _displayed(value: object) -> object:

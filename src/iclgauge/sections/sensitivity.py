@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MISTAKE = 3.0
+_ROUNDING = 1e-6
 _ALIKE = 0.8
 _FEWEST_AGES, _MOST_AGES = 3, 12
 _FEWEST_FORECASTS, _USUAL_FORECASTS = 4, 16
@@ -117,7 +118,8 @@ class WrongValues(Section):
                 f"A wrong past value moved no forecast, in {places} tried.{failures}", detail
             )
         where = "most when it is " + ("the latest" if most.age == 1 else f"{most.age:,} steps back")
-        older = f" From {oldest.age:,} steps back, it moves it by {number(oldest.move.mean)}."
+        move = oldest.move.mean if oldest.move.mean > _ROUNDING * most.move.mean else 0
+        older = f" A wrong value {oldest.age:,} steps back moves it by {number(move)}."
         if alike := least.move.mean >= _ALIKE * most.move.mean:
             where = "about as far wherever it is"
         return Answer(

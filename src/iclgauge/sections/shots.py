@@ -63,7 +63,7 @@ class Shots(Section):
             headline += (
                 f", and that of Bayes from {number(best[0].mean)} to {number(best[-1].mean)}"
             )
-        if curves.whole_only and len(curves.shots) > 1:
+        if curves.whole_only:
             headline += (
                 ". It was trained on whole prompts only; --task-option every_position=true trains "
                 "it at every length"
