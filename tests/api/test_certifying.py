@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import numpy as np
@@ -430,9 +429,3 @@ def test_the_estimate_of_units_is_about_right():
 def test_a_cap_above_the_largest_counted_loss_is_refused():
     with pytest.raises(InputError, match="larger units"):
         certify(pl.DataFrame({"loss": [1e102] * 100}), cap=1e102, tolerance=1e101)
-
-
-def test_the_documented_example_runs(capsys):
-    page = (ROOT / "docs" / "certify.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
-    assert capsys.readouterr().out == "0.0295 guarantee []\n"

@@ -47,8 +47,15 @@ if __name__ == "__main__":
     import pretend_device
     from device_audits import AUDITS, CPU_ONLY
 
+    from iclgauge.measure.curvature import largest_eigenvalue
+
     folder, _installed = Path(sys.argv[1]), pretend_device.install()
-    with mock.patch("iclgauge.reports.page.report_files", return_value={}):
+    # The pretend device is slow, and further rounds of a search use no other operation.
+    with (
+        mock.patch("iclgauge.reports.page.report_files", return_value={}),
+        mock.patch("iclgauge.measure.sensitivity._ASCENT_STEPS", 2),
+        mock.patch.dict(largest_eigenvalue.__kwdefaults__, steps=3),
+    ):
         for name, audit in AUDITS.items():
             compare(name, audit, folder)
         for name, audit in CPU_ONLY.items():

@@ -166,7 +166,7 @@ def _predict(runner: Runner, line_up: LineUp, problem: Problem) -> Entry:
     holdout, validation = problem.holdout, problem.development.validation
     # Validation goes first, since the holdout's histories contain its answers.
     combined = any(other.learner.combines for other in line_up.candidates.values())
-    if validation and (problem.needs_validation or combined):
+    if validation and problem.needs_validation(combined=combined):
         runner.predict(validation.queries)
     predicted, stepwise = holdout.rows(runner.predict(holdout.queries)), None
     if "stepwise" in runner.capabilities or holdout.queries.shape[1] == 1:

@@ -130,8 +130,6 @@ class Problem(ABC):
     """Baselines that know what no model can. They are never chosen."""
     implied: Sequence[str] = ()
     """The learners that count as named when the user names none."""
-    needs_validation: bool = False
-    """True if every model must predict the validation queries too, for `files` to use."""
     skipped: Sequence[str] = ()
     """The sections whose measurements have no meaning for this kind of data."""
     may_be_seen: bool = False
@@ -140,6 +138,13 @@ class Problem(ABC):
     def line_up(self) -> Mapping[str, Mapping[str, object]]:
         """The learners to run when none is named or `implied`, each with its options."""
         return {}
+
+    def needs_validation(self, *, combined: bool) -> bool:
+        """True if every model must predict the validation queries before the holdout's.
+
+        `combined` says that some learner is made of the others.
+        """
+        return False
 
     def companions(self, learner: Learner) -> Sequence[Learner]:
         """Baselines that this data sets beside a learner, such as itself without covariates."""

@@ -18,8 +18,8 @@ def is_task(source: object) -> bool:
 def as_sources(given: Any) -> list[Any]:
     """List the sources. A list of files, frames or tasks is several; one of arrays is one.
 
-    >>> several(None), several("a.csv"), several(["a.csv", "b.csv"]), as_sources([1.0, 2.0])
-    ([], ['a.csv'], ['a.csv', 'b.csv'], [[1.0, 2.0]])
+    >>> [as_sources(each) for each in (None, "a.csv", ["a.csv", "b.csv"], [1.0, 2.0])]
+    [[], ['a.csv'], ['a.csv', 'b.csv'], [[1.0, 2.0]]]
     """
     if given is None:
         return []

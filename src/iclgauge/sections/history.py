@@ -1,7 +1,7 @@
 """The error against the length of the history, which says which --context to use."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -51,11 +51,18 @@ class History(Section):
             return Findings(not_measured={self.name: "There is no cutoff before the holdout."})
         queries, calls = validation.queries, forecasts_for(audit, model, self.name)
         assert isinstance(queries, SeriesQueries)
-        made, runner = audit.predict(model, validation), audit.runners[model]
         whole = int(np.median(queries.end - queries.start))
         count = min(max(calls // _USUAL_FORECASTS, _FEWEST_LENGTHS), _MOST_LENGTHS)
         if not (lengths := _lengths(whole, queries.period, count)):
             return Findings(not_measured={self.name: "The histories are too short to cut."})
+        if not audit.problem.needs_validation(combined=False):
+            # The whole histories may not have been forecast yet, so they share the budget.
+            drawn = np.random.default_rng(0).permutation(len(queries))[
+                : calls // (len(lengths) + 1)
+            ]
+            validation = validation.take(np.sort(drawn))
+            queries = cast("SeriesQueries", validation.queries)
+        made, runner = audit.predict(model, validation), audit.runners[model]
         index = representative(audit, model, validation, calls // len(lengths))
         if len(index) < _FEWEST_FORECASTS:
             return Findings(not_measured={self.name: TOO_FEW})

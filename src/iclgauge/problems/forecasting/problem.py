@@ -67,7 +67,7 @@ class ForecastingProblem(NumericProblem):
         counts = np.minimum(np.minimum(wanted, room), plan.cutoffs)
         origins, later = rolling_origins(plan.fit_stop, counts, plan.horizon)
         # A large backtest calibrates the intervals by itself.
-        self.needs_validation = bool(
+        self._short_backtest = bool(
             np.median(plan.cutoffs[scored]) < _HOLDOUT_PER_VALIDATION
             or len(self.holdout.queries) < _HOLDOUT_PER_VALIDATION * _VALIDATION_FORECASTS
         )
@@ -105,8 +105,11 @@ class ForecastingProblem(NumericProblem):
 
     @cached_property
     def calibrator(self) -> Calibrator:
-        validation = self.development.validation if self.needs_validation else None
+        validation = self.development.validation if self._short_backtest else None
         return Calibrator(self.grid, self.holdout, validation)
+
+    def needs_validation(self, *, combined: bool) -> bool:
+        return combined or self._short_backtest
 
     def doubt(self, reason: str) -> None:
         """Add a reason not to trust the holdout to the notes, and to every certificate."""
