@@ -105,7 +105,7 @@ def test_a_context_is_advised_from_before_the_holdout_and_then_helps():
 
 def test_a_mean_of_n_values_of_noise_adds_their_variance_over_n():
     options = {"horizon": 4, "cutoffs": 6, "metric": "squared", "effort": "thorough"}
-    result = diagnose("history", noise(400, 36), mean, **options)
+    result = diagnose("history", noise(800, 36), mean, **options)
     found = result.history
     for each in found.by_length:
         assert each.change.low < 1 / each.length - 1 / found.whole < each.change.high

@@ -66,7 +66,7 @@ def baseline_files(
     audit: Audit, losses: Mapping[str, Floats], saved: SavedPredictions | None
 ) -> dict[str, bytes]:
     """Build the folder's files. A task gets none, since it has no newer data."""
-    table, frames = audit.table, dict[str, pl.DataFrame]()
+    table, frames = audit.table, dict[str, pl.DataFrame | pl.LazyFrame]()
     if audit.result.data.origin == "task":
         return {}
     about: dict[str, object] = {
@@ -100,9 +100,9 @@ def baseline_files(
         ticks, panel = as_ticks(times), saved is None or _is_panel(table, table.period)
         about |= {"panel": panel, "calendar": times.dtype.kind == "M", "end": ticks.max()}
         if panel:
-            frames[SERIES] = _latest_series(table, table.period, ticks)
+            frames[SERIES] = latest = _latest_series(table, table.period, ticks)
         if saved is None:
-            frames[VALUES] = _values(problem.grid, frames[SERIES])
+            frames[VALUES] = _values(problem.grid, latest)
     frames[SLICES] = pl.concat(
         pl.DataFrame({"name": own.names, "old": own.means(losses[model])}).with_columns(
             model=pl.lit(model), column=pl.lit(column)
@@ -138,15 +138,15 @@ def times_from_names(names: Names) -> Moments:
 
 def as_ticks(times: Moments) -> Floats:
     """Convert times to floats: step numbers as they are, and dates in microseconds."""
-    return (times.astype(np.int64) if times.dtype.kind == "M" else times).astype(float)
+    return (times.view(np.int64) if times.dtype.kind == "M" else times).astype(float)
 
 
 def as_moments(ticks: Floats, calendar: bool) -> Moments:
     return ticks.astype(np.int64).astype("datetime64[us]") if calendar else ticks
 
 
-def as_parquet(frame: pl.DataFrame) -> bytes:
-    frame.write_parquet(buffer := io.BytesIO())
+def as_parquet(frame: pl.DataFrame | pl.LazyFrame) -> bytes:
+    frame.lazy().sink_parquet(buffer := io.BytesIO())
     return buffer.getvalue()
 
 
@@ -194,12 +194,14 @@ def _latest_series(table: PredictionTable, period: Groups, ticks: Floats) -> pl.
     return own.with_columns(series=table.series.names[own["code"]]).drop("code", "period")
 
 
-def _values(grid: "Grid", series: pl.DataFrame) -> pl.DataFrame:
+def _values(grid: "Grid", series: pl.DataFrame) -> pl.LazyFrame:
     """Keep the series up to their last scored value, so that later files need not repeat it."""
     names, last = pl.Series(grid.names), series.group_by("series").agg(pl.col("end").max())
     ends = names.replace_strict(last["series"], last["end"], default=-np.inf).to_numpy()
     ticks, lengths = as_ticks(grid.times), np.diff(grid.bounds)
     kept = grid.observed & (ticks <= ends.repeat(lengths))
-    names = names.gather(np.arange(len(names), dtype=np.uint32).repeat(lengths))
-    frame = pl.DataFrame({"series": names, "time": ticks, "values": grid.values})
-    return frame.with_columns(**covariate_columns(grid.covariates)).filter(kept)
+    codes = np.arange(len(names), dtype=np.uint32).repeat(lengths)
+    columns = {"series": codes, "time": ticks, "values": grid.values, "kept": kept}
+    # The frame is lazy, so that the names are spelt out a part at a time as it is written.
+    frame = pl.LazyFrame(columns | covariate_columns(grid.covariates)).filter("kept").drop("kept")
+    return frame.with_columns(pl.col("series").replace_strict(range(len(names)), names))

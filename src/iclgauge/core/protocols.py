@@ -83,7 +83,7 @@ class Examples:
     @property
     def query(self) -> Ints:
         """[row]: the query that each row of the table answers."""
-        return np.nonzero(self.observed)[0]
+        return np.arange(len(self.answers)).repeat(self.observed.sum(axis=(1, 2)))
 
     def take(self, index: Ints) -> Self:
         """Some of the examples. `index` must be in rising order."""

@@ -56,6 +56,11 @@ class Observations:
     keys: Keys = field(default_factory=dict)
     covariates: Records | None = None
 
+    def without_rows(self) -> "Observations":
+        """Keep what describes the file, and release its table, which `place` holds too."""
+        none = {name: getattr(self, name)[:0].copy() for name in ("series", "times", "values")}
+        return replace(self, **none, place=str, selected=None, labels={}, covariates=None)
+
 
 def read_observations(
     source: object,

@@ -44,6 +44,7 @@ class SeriesData:
 
     backtest: Backtest
     files: list[Observations]
+    """Without their rows, which the backtest has."""
     sources: int
     """How many of the files are the source's."""
     target: str | None
@@ -274,6 +275,7 @@ def read_series(
             raise InputError(f"{flag(name)} applies to built-in tasks, not to series. Remove it.")
     check_length(settings.context or 0, settings.horizon or 0)
     panel, files, target = read_panel(sources, targets, settings, by)
+    files = [file.without_rows() for file in files]
     backtest = plan_backtest(panel, target is not None, settings, budget)
     samples, context = settings.samples or default_samples, context or settings.context
     return SeriesData(backtest, files, len(sources), target, settings, samples, context)

@@ -133,9 +133,10 @@ def _of_histories(grid: Grid, queries: Sequence[SeriesQueries]) -> dict[str, Any
 
 def floors(grid: Grid, ends: Ints) -> Floats:
     """[end, variable]: 0 where the series has had no negative value so far, and otherwise -inf."""
-    negatives = np.pad(np.cumsum(grid.values < 0, axis=0), [(1, 0), (0, 0)])
     starts = grid.bounds[grid.series_at(ends - 1)]
-    return np.where(negatives[ends] > negatives[starts], -np.inf, 0.0)
+    negatives = (np.flatnonzero(column < 0) for column in grid.values.T)
+    seen = [np.searchsorted(own, ends) > np.searchsorted(own, starts) for own in negatives]
+    return np.where(np.column_stack(seen), -np.inf, 0.0)
 
 
 def by_variable(values: Floats) -> Floats:
