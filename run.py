@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Install iclgauge into .venv if need be, then run it.
 
-python3 run.py demo      the main job, on a built-in task
+python3 run.py demo      the main job, on generated sales
 python3 run.py test      lint, type-check and test; further arguments go to pytest
 python3 run.py ...       anything else goes to the iclgauge command
 """

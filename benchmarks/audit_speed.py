@@ -195,7 +195,11 @@ def cluster(bench):
     name, model = bench.fetched("tiny")
     local = bench.audit(bench.m4, "--model", model, "--diagnostics", "off", *WINDOWS)
     two = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    usual = dict(os.environ)
     with LocalCluster(**two, local_directory=bench.scratch) as dask:
+        # Dask has just limited this process's children to one thread, which would slow the peer.
+        os.environ.clear()
+        os.environ.update(usual)
         ours, alone = bench.timed((*local, "--scheduler", dask.scheduler_address), local)
     there, here = (row_of(each, model)["metrics"]["mae"] for each in (ours, alone))
     work = f"audit of M4, {name}, on two Dask workers (the client's CPU); without them"

@@ -25,7 +25,7 @@ NUMBER = r"(?<![\w.-])(-?\d+\.\d+)"
 
 
 def blocks(page):
-    return re.findall(r"```(\w+)\n(.*?)```", page.read_text().replace("\\\n", " "), re.DOTALL)
+    return re.findall(r"```(\w*)\n(.*?)```", page.read_text().replace("\\\n", " "), re.DOTALL)
 
 
 def examples(page):
@@ -39,22 +39,28 @@ def examples(page):
         else:
             needs_cluster = "dask_" in text
             assert kind != "python" or needs_cluster, f"{page.name} shows no output for {text}"
-            assert not re.search(r"(?m)^iclgauge ", text), f"{page.name} shows no output for {text}"
+            assert not re.search(r"(?m)^(\$ )?iclgauge ", text), (
+                f"{page.name} shows no output for {text}"
+            )
 
 
 def matches(shown, printed):
-    """Line breaks do not count, "..." skips text, and CPUs may differ a little in a decimal."""
+    """Line breaks do not count, "..." skips text, and a last decimal may differ by 1."""
     parts = [re.split(NUMBER, " ".join(part.split())) for part in shown.split("...")]
     pattern = ".*?".join(NUMBER.join(map(re.escape, part[::2])) for part in parts)
-    wanted = [float(number) for part in parts for number in part[1::2]]
+    wanted = [
+        pytest.approx(float(number), abs=1.01 * 10.0 ** -len(number.partition(".")[2]))
+        for part in parts
+        for number in part[1::2]
+    ]
     found = re.fullmatch(pattern, " ".join(printed.split()))
-    return bool(found) and [*map(float, found.groups())] == pytest.approx(wanted, rel=0.015)
+    return bool(found) and [*map(float, found.groups())] == wanted
 
 
 def test_the_comparison_of_outputs_can_fail():
     printed = "Use a.\nIts error is 0.770\nWrote it"
     assert matches("Use a. Its error\nis 0.771\n...", printed)
-    assert not any(matches(shown, printed) for shown in ("Use b...", "...is 0.8...", "Use a."))
+    assert not any(matches(shown, printed) for shown in ("Use b...", "...is 0.777...", "Use a."))
 
 
 def fetch_models(text):
@@ -117,6 +123,22 @@ def test_links_lead_somewhere(page):
 
     links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
     assert [link for link in links if not leads_somewhere(*link)] == []
+
+
+def test_every_option_that_the_manual_names_exists(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    for command in [name for name in app if not name.startswith("-")]:
+        main([command, "--help"])
+    known = set(re.findall(r"--[a-z\d-]+", capsys.readouterr().out))
+    prose = re.sub(r"(?s)```.*?```", "", "".join(page.read_text() for page in MANUAL))
+    assert set(re.findall(r"`(--[a-z\d-]+)[` ]", prose)) - known == {"--target-", "--require"}
+
+
+def test_the_readmes_figures_are_the_benchmarks():
+    rows = re.findall(r"\(benchmarks/README.md#.*?\) \|(.*)", MANUAL[0].read_text())
+    measured = re.findall(r"\d+\.\d+", OTHERS[-1].read_text())
+    rounded = {f"{float(each):.{digits}f}" for each in measured for digits in (1, 3)}
+    assert {"0.774"} < set(re.findall(r"\d+\.\d+", " ".join(rows))) <= rounded
 
 
 @pytest.mark.parametrize("name", EFFORTS)

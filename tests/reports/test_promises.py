@@ -3,10 +3,12 @@
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 from reports.shown import JARGON, backtest, result_of, said
 from toy_tables import entry, panel, rows
 
+import iclgauge
 from iclgauge.reports.outline import Outline
 from iclgauge.reports.wording import upper_bound
 
@@ -163,3 +165,9 @@ def test_series_of_unequal_length_explain_why_two_means_differ():
     table = table.take((table.series.codes < 15) | (table.period.codes == 3))
     result = result_of(table, {"a": entry(np.where(table.series.codes < 15, 1.0, 6.0))})
     assert "The MAE of a is 2. With each series counting equally, it is 3.5 (" in said(result)
+
+
+def test_two_metrics_that_charge_a_blank_differently_are_not_said_to_be_one():
+    table = pl.DataFrame({"y": 100.0, "prediction": [101.0] * 380 + [None] * 20})
+    said_of_error = answers(iclgauge.certify(table, metric="mae", cap=20))["error"].headline
+    assert said_of_error.endswith("missed by 1.95 on average.")

@@ -47,7 +47,8 @@ def observed(board: Standings) -> Answer:
         return Answer(f"{missed} {listed(misses)} on average.", brief=f"off by {misses[0]}")
     mae = errors[0].mae if mae is None and errors else mae
     if mae is not None and "variable" not in result.breakdowns:
-        wape = row.metrics.get("wape")
+        # The two metrics may charge a missing prediction differently.
+        wape = None if result.models[row.name].failed else row.metrics.get("wape")
         share = "" if wape is None else f", which is {rate(wape)} of the actual values"
         return Answer(f"{missed} {amount(mae)} on average{share}.", brief=f"off by {amount(mae)}")
     error, mean = scale.value(row.error), board.bounds.risk.rollout

@@ -16,6 +16,7 @@ from iclgauge.words import counted, printable
 _WIDEST = 100
 _MOST_ROWS = 10
 _GAP = 2
+_SAMPLED = "Some of these use a sample of forecasts, so their errors differ from the leaderboard's."
 _UNFAMILIAR = ("mase", "scaled-squared", "shortfall")
 
 
@@ -30,6 +31,8 @@ def print_result(result: AuditResult, console: Console) -> None:
     console.print(_leaderboard(outline.board, width), width=width)
     if result.data.metric in _UNFAMILIAR:
         console.print(plain(outline.board.meaning, "dim"), width=width)
+    if result.data.origin == "series" and "zero" in result.baselines:
+        console.print(plain("The baseline zero forecasts the recent mean.", "dim"), width=width)
     print_items([("!", line) for line in outline.warnings], console, "yellow", width)
     console.print()
     findings = _lines(outline.findings, outline.assumptions)
@@ -40,6 +43,8 @@ def print_result(result: AuditResult, console: Console) -> None:
     for model, parts in groupby(diagnostics, outline.measured_on):
         print_heading(f"Diagnostics of {model}", console)
         console.print(_lines(list(parts)), width=width)
+    if result.sensitivity or result.history:
+        console.print(plain(_SAMPLED, "dim"), width=width)
 
 
 def print_leaderboard(result: AuditResult, console: Console) -> None:

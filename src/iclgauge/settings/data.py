@@ -73,7 +73,7 @@ class DataSettings(LayoutSettings):
     """Columns that are known only up to each cutoff, such as the weather."""
     context: int | None = Field(None, ge=2)
     """The most past values that a model sees. By default a pretrained model or a function gets
-    all of them, and a model that is fitted here gets about four periods."""
+    all of them, and a model that is fitted here gets about four seasons."""
     cutoffs: int | None = Field(None, ge=1)
     """Holdout cutoffs in each series, a horizon apart. By default 12, or more if series are few,
     within the last third of a series."""

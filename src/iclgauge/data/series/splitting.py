@@ -132,7 +132,7 @@ class SeriesData:
         plan, files, (context, horizon) = self.backtest, self.files, self.window
         origins = [file.origin for file in files]
         scored, cutoffs = int((plan.cutoffs > 0).sum()), int(plan.cutoffs.max())
-        season = f"The period is {plan.period} steps" if plan.period else "No season shows"
+        season = f"A season is {plan.period} steps" if plan.period else "No season shows"
         design = (
             f"{season}. The backtest forecasts {scored:,} series with --horizon {horizon} and "
             f"--cutoffs {cutoffs}."
