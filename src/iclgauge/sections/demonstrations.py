@@ -224,7 +224,7 @@ class Shipping(TextSection):
             right = 1 - result.models[search.model].risk.rollout.mean
             lines.append(
                 f"searched.{ending} is the best of {search.candidates} prompts on "
-                f"{counted(search.rows, 'other row')}, and is {rate(right)} right on the scored rows."
+                f"{counted(search.rows, 'row')}, and is {rate(right)} right on others."
             )
         if text.shortest is not None:
             retrieved = text.shortest and text.prompts and text.prompts.demonstrations is None
