@@ -12,11 +12,14 @@ from toy_data import TINY
 import iclgauge
 from iclgauge import checkpoints
 from iclgauge.cli import main
+from iclgauge.data.tasks import load_task
 from iclgauge.errors import InputError
 from iclgauge.fitting.setup import set_up
-from iclgauge.measure.shots import bootstrap_means
+from iclgauge.learners.classical import Zero
+from iclgauge.measure.shots import bootstrap_means, error_by_shots
 from iclgauge.problems.inputs import load_inputs
 from iclgauge.settings.audit import AuditSettings
+from iclgauge.settings.data import DataSettings
 from iclgauge.training.loop import Trainer
 
 pytestmark = pytest.mark.slow
@@ -206,3 +209,10 @@ def test_the_papers_tasks_have_a_curve_on_which_bayes_improves(task):
     ]
     assert curves.shots == [0, 1, 2]
     assert bayes[2] < bayes[0]
+
+
+def test_one_length_of_prompt_is_measured_for_a_sweep_but_is_no_curve_in_an_audit():
+    task = load_task("recurrence", DataSettings(shots=0))
+    assert error_by_shots(Zero(), {}, task, episodes=8, split_seed=0).shots == [0]
+    result = iclgauge.audit("task:recurrence", model="zero", shots=0, samples=8, target_samples=40)
+    assert result.not_measured["error_by_shots"].startswith("Only one number")

@@ -54,8 +54,6 @@ def error_by_shots(
                 if errors or shots == task.shots:
                     raise
             advance(1)
-    if len(errors) < 2:
-        raise NotApplicableError("The task or a model fails with fewer demonstrations.")
     curves = [bootstrap_means(each) for each in np.array(errors).swapaxes(0, 1)]
     return ErrorByShots(
         metric="error rate" if task.classifies else "loss",

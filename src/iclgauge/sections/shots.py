@@ -47,6 +47,9 @@ class Shots(Section):
             )
         except NotApplicableError as why:
             return Findings(not_measured={"error_by_shots": str(why)})
+        if len(curves.shots) < 2:
+            reason = "Only one number of demonstrations could be scored."
+            return Findings(not_measured={"error_by_shots": reason})
         trained = "trained" in audit.runners[model].capabilities
         whole_only = trained and problem.splits.train.trained_on == "outputs"
         return Findings({"error_by_shots": curves.model_copy(update={"whole_only": whole_only})})
