@@ -57,17 +57,7 @@ def test(pytest_arguments: "list[str]") -> int:
         ["ruff", "format", "--check", "."],
         ["mypy"],
         ["lint-imports"],
-        [
-            "pytest",
-            "-q",
-            "-n",
-            "auto",
-            "--maxprocesses",
-            "4",
-            "--dist",
-            "worksteal",
-            *pytest_arguments,
-        ],
+        ["pytest", "-q", "-n", "auto", "--maxprocesses=4", "--dist=worksteal", *pytest_arguments],
     ]
     statuses = []
     for tool, *arguments in checks:

@@ -94,8 +94,8 @@ class Examples:
     def rows(self, predicted: Predictions) -> Predictions:
         """Predictions for the queries, as a column of the table."""
         if (observed := self.observed).all() and predicted.replies is None:
-            point, levels = predicted.point.ravel(), predicted.quantiles  # views, to save memory
-            quantiles = None if levels is None else levels.reshape(len(point), -1)
+            point, quantiles = predicted.point.ravel(), predicted.quantiles  # Views save memory.
+            quantiles = None if quantiles is None else quantiles.reshape(len(point), -1)
             return replace(predicted, point=point, quantiles=quantiles)
         return predicted.take(observed)
 

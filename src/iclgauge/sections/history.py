@@ -57,10 +57,8 @@ class History(Section):
             return Findings(not_measured={self.name: "The histories are too short to cut."})
         if not audit.problem.needs_validation(combined=False):
             # The whole histories may not have been forecast yet, so they share the budget.
-            drawn = np.random.default_rng(0).permutation(len(queries))[
-                : calls // (len(lengths) + 1)
-            ]
-            validation = validation.take(np.sort(drawn))
+            shuffled = np.random.default_rng(0).permutation(len(queries))
+            validation = validation.take(np.sort(shuffled[: calls // (len(lengths) + 1)]))
             queries = cast("SeriesQueries", validation.queries)
         made, runner = audit.predict(model, validation), audit.runners[model]
         index = representative(audit, model, validation, calls // len(lengths))
