@@ -102,7 +102,7 @@ def test_windows_that_are_too_large_are_refused_before_they_are_cut(shape, optio
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"width": 16384, "layers": 8}, "parameters"), ({"shots": 5000, "samples": 4}, "limit is")],
+    [({"width": 16384, "layers": 256}, "parameters"), ({"shots": 5000, "samples": 4}, "limit is")],
 )
 def test_a_tasks_sizes_past_the_limits_are_refused(options, words):
     with pytest.raises(InputError, match=words):
@@ -115,19 +115,22 @@ def train():
 
 
 @pytest.mark.parametrize(
-    ("width", "batch_size", "message"),
+    ("width", "steps", "batch_size", "device", "message"),
     [
-        (16384, 1, "parameters; the limit is 2,000,000,000"),
-        (8192, 1, "machine has 8 GB. Lower --width"),
-        (48, 10_000, "machine has 8 GB. Lower --batch-size"),
+        (16384, 0, 1, "cpu", "about 26 GB, and this machine has 8 GB. Lower --width"),
+        (16384, 10, 1, "cuda", "about 26 GB, and this machine has 8 GB. Lower --width"),
+        (8192, 10, 1, "cpu", "machine has 8 GB. Lower --width"),
+        (48, 10, 10_000, "cpu", "machine has 8 GB. Lower --batch-size"),
     ],
 )
-def test_a_model_that_cannot_fit_is_refused(train, width, batch_size, message, monkeypatch):
+def test_a_model_that_cannot_fit_is_refused(
+    train, width, steps, batch_size, device, message, monkeypatch
+):
     monkeypatch.setattr(limits, "machine_memory", lambda: 8 * 10**9)
     network = GPT2(dim=40, positions=303, width=width, layers=2, heads=4)
-    recipe = Recipe(steps=10, batch_size=batch_size, lr=1e-3)
+    recipe = Recipe(steps=steps, batch_size=batch_size, lr=1e-3)
     with pytest.raises(InputError, match=message):
-        limits.check_model(network, train, recipe, "cpu")
+        limits.check_model(network, train, recipe, device)
 
 
 @pytest.mark.parametrize(("written", "is_limit"), [("1000000\n", True), ("max\n", False)])

@@ -7,15 +7,17 @@ from torch.nn import functional
 from toy_data import episodes_of
 
 from iclgauge.errors import InputError
-from iclgauge.measure import sensitivity
+from iclgauge.measure import curvature, sensitivity
 from iclgauge.measure.constants import measure_constants
 from iclgauge.measure.curvature import largest_eigenvalue
 from iclgauge.measure.theory_check import check_theory
 from iclgauge.nets.gpt2 import GPT2
 from iclgauge.nets.learner import Forecaster
 from iclgauge.nets.module import ModuleNetwork
-from iclgauge.nets.network import Pass
+from iclgauge.nets.network import Network, Pass
 from iclgauge.nets.paper import PaperTransformer
+from iclgauge.nets.patch_inputs import Patches
+from iclgauge.nets.patched import PatchTransformer
 from iclgauge.records.base import Interval
 from iclgauge.records.probes import Constants
 from iclgauge.theory import FORMULAS
@@ -98,6 +100,36 @@ def test_probes_match_dense_derivatives(name, monkeypatch):
     assert found.input_lipschitz > 1.01 * largest
     assert found.lag_gains == pytest.approx([gains.max() for gains in by_lag])
     assert found.lag_gains_typical == pytest.approx([np.mean(g**2) ** 0.5 for g in by_lag])
+
+
+WIDE = {
+    "gpt2": lambda: GPT2(dim=2, positions=5, width=24, layers=2, heads=2, lags=2, dropout=0.3),
+    # Only its larger matrices are wide enough to gain.
+    "narrower": lambda: GPT2(dim=2, positions=5, width=8, layers=2, heads=2),
+    "patches": lambda: PatchTransformer(
+        Patches(context=3, length=1, period=1, horizon=3),
+        power=2,
+        width=24,
+        layers=2,
+        heads=2,
+        dropout=0,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_a_wide_gpt2_keeps_its_derivatives_in_fewer_coordinates(name):
+    learner, episode = trained(WIDE[name](), noise=0.2), EPISODES.take(slice(1))
+    few = curvature.episode_loss(learner, episode)
+    every = Network.local_loss(learner.network, learner.theta, *learner.batches(episode), episode)
+    assert len(few.point) < len(every.point)
+
+    def measured(loss):
+        product = curvature.hessian_product(loss)
+        top = largest_eigenvalue(product, loss.point, seed=0, tolerance=1e-7)
+        return loss.at(loss.point, Pass()).item(), curvature.gradient_norm(loss), top.eigenvalue
+
+    assert measured(few) == pytest.approx(measured(every), rel=1e-9)
 
 
 @pytest.mark.slow

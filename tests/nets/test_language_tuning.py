@@ -10,7 +10,7 @@ from iclgauge.data.text.mixing import Demonstrations
 from iclgauge.data.text.similarity import Similarity
 from iclgauge.data.text.word_counts import BagOfWords
 from iclgauge.errors import InputError
-from iclgauge.measure.curvature import hessian_product
+from iclgauge.measure.curvature import episode_loss, hessian_product
 from iclgauge.nets.language import LanguageModel, Prompter
 from iclgauge.nets.language import network as text_network
 from iclgauge.nets.language.completing import AnswerNetwork
@@ -197,7 +197,8 @@ def test_hessian_products_pass_through_fused_attention():
     def loss(step):
         return network.trained(theta + step * direction).losses(episode).item()
 
-    curvature = float(direction @ hessian_product(network.trained(theta), episode)(direction))
+    product = hessian_product(episode_loss(network.trained(theta), episode))
+    curvature = float(direction @ product(direction))
     assert curvature == pytest.approx((loss(1e-4) - 2 * loss(0) + loss(-1e-4)) / 1e-8, rel=1e-3)
     assert torch.backends.cuda.flash_sdp_enabled()
 

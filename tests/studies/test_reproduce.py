@@ -88,17 +88,17 @@ def test_paper_scale_has_the_papers_settings():
 
 @pytest.mark.usefixtures("undrawn")
 def test_cells_that_cannot_fit_leave_their_claims_open(tmp_path, monkeypatch):
-    monkeypatch.setattr(Local, "memory", 4e9)
+    monkeypatch.setattr(Local, "memory", 1e9)
     (result,) = iclgauge.reproduce("table5", out=tmp_path, scale="paper", seeds=1).experiments
     assert len(result.too_large) == result.cells == 13
     assert {verdict.verdict for verdict in result.verdicts} == {"inconclusive"}
 
 
-def test_seven_sizes_of_table5_fit_in_16_gb(tmp_path, monkeypatch):
+def test_eleven_sizes_of_table5_fit_in_16_gb(tmp_path, monkeypatch):
     monkeypatch.setattr(Local, "memory", 16e9)
     planned = iclgauge.reproduce("table5", out=tmp_path, scale="paper", seeds=1, dry_run=True)
     (result,) = planned.experiments
-    assert result.cells - len(result.too_large) == 7
+    assert result.cells - len(result.too_large) == 11
 
 
 @pytest.mark.usefixtures("shrunk", "undrawn")

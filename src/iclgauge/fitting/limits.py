@@ -6,8 +6,6 @@ from iclgauge.nets.network import NumericNetwork
 from iclgauge.training.hardware import machine_memory
 from iclgauge.training.recipe import Recipe
 
-MAX_PARAMETERS = 2 * 10**9
-
 
 def memory_needed(
     network: NumericNetwork, train: NumericEpisodes, recipe: Recipe
@@ -25,18 +23,15 @@ def check_model(
     network: NumericNetwork, train: NumericEpisodes, recipe: Recipe, device: str
 ) -> None:
     """Refuse a model that is clearly too large. One that passes may still not fit."""
-    if network.size > MAX_PARAMETERS:
-        raise InputError(
-            f"The model would have {network.size:,} parameters; the limit is "
-            f"{MAX_PARAMETERS:,}. Lower --width or --layers."
-        )
-    # A GPU reports its own lack of memory at once; on a CPU the system kills the process.
-    if device != "cpu" or not recipe.steps:
-        return
     states, activations = memory_needed(network, train, recipe)
+    # A GPU reports its own lack of memory at once, but the parameters are first made on the CPU,
+    # where the system kills the process.
+    if device != "cpu":
+        states, activations = 4 * network.size, 0
     if states + activations > (memory := machine_memory()):
         lower = "--width or --layers" if states > activations else "--batch-size or --context"
         raise InputError(
-            f"Training would need about {(states + activations) / 1e9:,.0f} GB, and this machine "
-            f"has {memory / 1e9:,.0f} GB. Lower {lower}."
+            f"A model of {network.size:,} parameters would need about "
+            f"{(states + activations) / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB. "
+            f"Lower {lower}."
         )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from iclgauge.records.probes import NOT_FED_BACK, Constants
 from iclgauge.stats.intervals import finite_losses
 
 SECOND_ORDER_UP_TO = 450_000_000
-"""Parameters. The Hessian of a larger model would need more than 16 GB."""
+"""A Hessian in more coordinates than this would need more than 16 GB."""
 
 _OF_PARAMETERS = ("gradient_norm", "smoothness")
 _OF_INPUTS = ("input_lipschitz_sampled", "input_lipschitz", "lag_gains")
@@ -46,9 +47,12 @@ class _Findings:
 
 
 def measure_constants(
-    learner: EpisodeModel[E], episodes: E, *, samples: int, seed: int
+    learner: EpisodeModel[E], episodes: E, *, samples: int, seed: int, inputs: bool = True
 ) -> Constants:
-    """Probe up to `samples` of the episodes, one at a time and with dropout off."""
+    """Probe up to `samples` of the episodes, one at a time and with dropout off.
+
+    Without `inputs`, only derivatives in the parameters are taken.
+    """
     if samples < 1 or not len(episodes):
         raise InputError(
             f"Cannot probe {samples} of {len(episodes)} episodes. Ask for at least 1 --episodes."
@@ -56,10 +60,12 @@ def measure_constants(
     probed = episodes.take(np.random.default_rng(seed).permutation(len(episodes))[:samples])
     device = learner.theta.device if isinstance(learner, Trained) else "cpu"
     with progress.task("Probing constants", 1), repeatable(device):
-        return _constants(learner, episodes, probed, seed)
+        return _constants(learner, episodes, probed, seed, inputs)
 
 
-def _constants(learner: EpisodeModel[E], episodes: E, probed: E, seed: int) -> Constants:
+def _constants(
+    learner: EpisodeModel[E], episodes: E, probed: E, seed: int, inputs: bool
+) -> Constants:
     singles = list(probed.in_parts(1))
     found = _Findings()
     # This comes first, since a module that fails on the GPU moves to the CPU when it forecasts.
@@ -68,7 +74,9 @@ def _constants(learner: EpisodeModel[E], episodes: E, probed: E, seed: int) -> C
         found.skip(_OF_PARAMETERS + _OF_INPUTS, f"{learner.name} has no gradients.")
     else:
         _probe_parameters(learner, singles, seed, found)
-        if isinstance(learner, TrainedForecaster) and isinstance(episodes, NumericEpisodes):
+        if not inputs:
+            found.skip(_OF_INPUTS, "It was not asked for.")
+        elif isinstance(learner, TrainedForecaster) and isinstance(episodes, NumericEpisodes):
             radius = float(np.nanmax(np.linalg.norm(episodes.values, axis=-1)))
             _probe_inputs(learner, singles, radius, found)
         else:
@@ -78,29 +86,29 @@ def _constants(learner: EpisodeModel[E], episodes: E, probed: E, seed: int) -> C
     )
 
 
-def _second_order_obstacle(learner: Trained[Any]) -> str | None:
-    if not learner.network.has_second_derivatives:
-        return f"{learner.name} has no second derivatives."
-    if learner.network.size > SECOND_ORDER_UP_TO:
-        return f"Second derivatives are taken for at most {SECOND_ORDER_UP_TO:,} parameters."
-    return None
-
-
 def _probe_parameters(learner: Trained[E], singles: list[E], seed: int, found: _Findings) -> None:
-    network = learner.network
-    if not network.size:
+    if not learner.network.size:
         return found.skip(_OF_PARAMETERS, f"{learner.name} has no trainable parameters.")
+    loss_of = partial(curvature.episode_loss, learner)
     with found.attempting("gradient_norm"):
-        norms = [curvature.gradient_norm(learner, episode) for episode in singles]
+        norms = [curvature.gradient_norm(loss_of(episode)) for episode in singles]
         if not all(map(math.isfinite, norms)):
             raise FloatingPointError("the gradient is not finite")
         found.fields["gradient_norm"] = max(norms)
-    if obstacle := _second_order_obstacle(learner):
-        return found.skip(["smoothness"], obstacle)
+    if not learner.network.has_second_derivatives:
+        return found.skip(["smoothness"], f"{learner.name} has no second derivatives.")
     with found.attempting("smoothness"):
+        tops = []
         # gamma bounds each sample's curvature, and a batch's Hessian would average that away.
-        products = (curvature.hessian_product(learner, episode) for episode in singles)
-        tops = [curvature.largest_eigenvalue(each, learner.theta, seed=seed) for each in products]
+        for loss in map(loss_of, singles):
+            if len(loss.point) > SECOND_ORDER_UP_TO:
+                limit = (
+                    f"Second derivatives are taken in at most {SECOND_ORDER_UP_TO:,} parameters."
+                )
+                return found.skip(["smoothness"], limit)
+            tops.append(
+                curvature.largest_eigenvalue(curvature.hessian_product(loss), loss.point, seed=seed)
+            )
         sharpest = max(tops, key=lambda top: abs(top.eigenvalue))
         found.fields |= {
             "curvature": sharpest,
@@ -122,8 +130,8 @@ def _probe_inputs(
             found.fields["lag_gains_typical"] = [float(np.mean(g**2) ** 0.5) for g in by_lag]
         else:
             found.skip(["lag_gains"], NOT_FED_BACK)
-        if obstacle := _second_order_obstacle(learner):
-            return found.skip(["input_lipschitz"], obstacle)
+        if not learner.network.has_second_derivatives:
+            return found.skip(["input_lipschitz"], f"{learner.name} has no second derivatives.")
         with found.attempting("input_lipschitz"):
             worst, step = divmod(int(by_step.argmax()), by_step.shape[1])
             raised = sensitivity.ascend(learner, singles[worst], step, radius)

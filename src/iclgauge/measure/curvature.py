@@ -8,7 +8,7 @@ import torch
 from scipy.linalg import eigh_tridiagonal
 from torch import Tensor
 
-from iclgauge.nets.network import SCORING, E, Pass, Trained
+from iclgauge.nets.network import SCORING, E, LocalLoss, Pass, Trained
 from iclgauge.records.probes import Curvature
 
 Product = Callable[[Tensor], Tensor]
@@ -28,23 +28,26 @@ def derivative(output: Tensor, leaf: Tensor, *, differentiable: bool = False) ->
     return gradient
 
 
-@torch.enable_grad()
-def _loss_gradient(learner: Trained[E], episode: E, how: Pass) -> tuple[Tensor, Tensor]:
-    theta = learner.theta.detach().requires_grad_()
+def episode_loss(learner: Trained[E], episode: E) -> LocalLoss:
     (batch,) = learner.batches(episode)
-    loss = learner.network.losses(theta[None], batch, episode, how).mean()
-    return theta, derivative(loss, theta, differentiable=how.twice_differentiable)
+    return learner.network.local_loss(learner.theta, batch, episode)
 
 
-def gradient_norm(learner: Trained[E], episode: E) -> float:
-    """Return the norm of the gradient of one episode's mean loss, with dropout off."""
-    return _norm(_loss_gradient(learner, episode, SCORING)[1])
+@torch.enable_grad()
+def _gradient(loss: LocalLoss, how: Pass) -> tuple[Tensor, Tensor]:
+    point = loss.point.detach().requires_grad_()
+    return point, derivative(loss.at(point, how), point, differentiable=how.twice_differentiable)
 
 
-def hessian_product(learner: Trained[E], episode: E) -> Product:
-    """Return a function that multiplies by the Hessian of one episode's mean loss, dropout off."""
-    theta, gradient = _loss_gradient(learner, episode, Pass(twice_differentiable=True))
-    return torch.enable_grad()(lambda vector: derivative(gradient @ vector, theta))
+def gradient_norm(loss: LocalLoss) -> float:
+    """Return the norm of the loss's gradient, with dropout off."""
+    return _norm(_gradient(loss, SCORING)[1])
+
+
+def hessian_product(loss: LocalLoss) -> Product:
+    """Return a function that multiplies by the loss's Hessian, with dropout off."""
+    point, gradient = _gradient(loss, Pass(twice_differentiable=True))
+    return torch.enable_grad()(lambda vector: derivative(gradient @ vector, point))
 
 
 def largest_eigenvalue(

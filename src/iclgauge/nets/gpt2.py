@@ -11,8 +11,9 @@ from iclgauge.arrays import Floats
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.errors import InputError
 from iclgauge.nets.layout import Layout
-from iclgauge.nets.network import SCORING, NumericNetwork, Pass, TrainedForecaster
+from iclgauge.nets.network import SCORING, LocalLoss, NumericNetwork, Pass, TrainedForecaster
 from iclgauge.nets.stacked_ops import Dropout, KeyValueCache, Operations
+from iclgauge.nets.subspace import restricted
 from iclgauge.nets.taped_ops import Taped
 from iclgauge.nets.tokens import as_values, lagged
 
@@ -120,6 +121,10 @@ class GPT2(NumericNetwork):
     def trained(self, theta: Tensor) -> TrainedForecaster:
         return _CachedForecaster(self, theta)
 
+    def local_loss(self, theta: Tensor, batch: Tensor, episode: NumericEpisodes) -> LocalLoss:
+        whole = super().local_loss(theta, batch, episode)
+        return restricted(partial(whole.at, theta), self.layout.split(theta))
+
     def losses_and_gradient(
         self,
         theta: Tensor,
@@ -147,7 +152,8 @@ class GPT2(NumericNetwork):
 
     def _operations(self, theta: Tensor, how: Pass) -> Operations:
         masks = Dropout(self.dropout, how.dropout_seeds, theta.device)
-        return Operations(self.layout.split(theta), self.heads, masks, not how.twice_differentiable)
+        fused = not how.twice_differentiable
+        return how.operations(self.layout.split(theta), self.heads, masks, fused)
 
     def _successors(self, run: Operations, values: Tensor, outputs: int) -> Tensor:
         """Predict the value after each of the last `outputs` values."""

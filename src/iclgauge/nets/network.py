@@ -5,7 +5,7 @@ differentiate through them, whatever the model is.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -17,6 +17,7 @@ from iclgauge.arrays import Floats
 from iclgauge.data.episodes import Episodes, NumericEpisodes
 from iclgauge.nets.layout import Layout
 from iclgauge.nets.learner import EpisodeModel, Forecaster
+from iclgauge.nets.stacked_ops import Operations
 
 E = TypeVar("E", bound=Episodes)
 
@@ -32,9 +33,20 @@ class Pass:
     """One per replica; equal seeds give equal masks. None turns dropout off."""
     twice_differentiable: bool = False
     """Avoid fused kernels that have no second derivative."""
+    operations: Callable[..., Operations] = Operations
+    """What GPT-2 computes with."""
 
 
 SCORING = Pass()
+
+
+@dataclass(frozen=True)
+class LocalLoss:
+    """One episode's mean loss, in coordinates that keep its gradient norm and its curvature."""
+
+    point: Tensor
+    """The coordinates of the model's own parameters."""
+    at: Callable[[Tensor, Pass], Tensor]
 
 
 class Network(ABC, Generic[E]):
@@ -64,7 +76,7 @@ class Network(ABC, Generic[E]):
 
     @abstractmethod
     def initial(self, seed: int) -> Tensor:
-        """Return [parameter] starting values on the CPU, without using the global random state."""
+        """Make [parameter] starting values on the CPU, without using the global random state."""
 
     @abstractmethod
     def encode(self, episodes: E, like: Tensor) -> Tensor:
@@ -82,6 +94,10 @@ class Network(ABC, Generic[E]):
     ) -> Tensor:
         """Return the [replica, episode, term] losses whose mean training minimises."""
         return self.losses(theta, batch, episodes, how)
+
+    def local_loss(self, theta: Tensor, batch: Tensor, episode: E) -> LocalLoss:
+        """Return the loss near the [parameter] values, which serve as its coordinates here."""
+        return LocalLoss(theta, lambda at, how: self.losses(at[None], batch, episode, how).mean())
 
     @abstractmethod
     def trained(self, theta: Tensor) -> "Trained[E]":

@@ -47,6 +47,8 @@ class CellSettings(ModelSettings):
     """Seeds under which each twin is trained."""
     probes: int = Field(8, ge=1)
     """Episodes on which constants are measured."""
+    probe_inputs: bool = True
+    """Also measure the Lipschitz constant in the input, which is slow for a large model."""
 
     @model_validator(mode="after")
     def _check_cell(self) -> Self:

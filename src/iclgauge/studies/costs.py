@@ -26,8 +26,9 @@ _LAYER_SECONDS = 2e-4  # of calls into torch, for a pass of any size
 _UPDATE_SECONDS = 4e-9  # per parameter and step
 _SCORED = 4000  # episodes in all the scoring passes
 _SHOT_COUNTS = 41
-_HESSIAN_PRODUCTS = 40  # per probe
-_LANCZOS_BYTES = 16  # per parameter
+_HESSIAN_PRODUCTS = 20  # per probe
+_ASCENT_PASSES = 1000
+_GRADIENT_BYTES, _LANCZOS_BYTES = 12, 64  # per coordinate
 _GPT2_ROW, _GPT2_BYTES = 6e9, 2.5e9  # operations to read a sentence; memory to tune the model
 
 
@@ -65,19 +66,25 @@ class Estimator:
         batch = settings.batch_size or DEFAULT_BATCH_SIZE
         step = 3 * batch * forward + parameters * _UPDATE_SECONDS + layers * _LAYER_SECONDS
         seconds = settings.step_count * step * (2 if settings.weights == "eq5" else 1)
-        memory = 4.0 * parameters * (4 if settings.optimizer == "sgd" else 7) + batch * activations
+        copies = (4 if settings.step_count else 1) + (0 if settings.optimizer == "sgd" else 3)
+        memory = 4.0 * parameters * copies + batch * activations
 
         if settings.by_shots:
             seconds += _SCORED * forward * min(tokens, _SHOT_COUNTS) / 8
         if settings.measure in ("stability", "bounds"):
             seconds *= (settings.twins + 1) * settings.twin_seeds
             memory += min(settings.memory * 2**30, memory * (settings.twins + 1))
-        elif settings.measure == "constants" and parameters > SECOND_ORDER_UP_TO:
-            seconds += (settings.probes + 2) * 10 * parameters * _UPDATE_SECONDS
         elif settings.measure == "constants":
-            product = 12 * (forward + layers * _LAYER_SECONDS) + 40 * parameters * _UPDATE_SECONDS
-            seconds += settings.probes * _HESSIAN_PRODUCTS * product
-            memory += _LANCZOS_BYTES * parameters
+            # See nets/subspace.py.
+            spanned = layers * 16 * width * tokens if is_gpt2 and not cell.model else parameters
+            coordinates = min(spanned, parameters)
+            products = _HESSIAN_PRODUCTS if coordinates <= SECOND_ORDER_UP_TO else 1
+            product = 2 * forward + 12 * layers * _LAYER_SECONDS
+            product += (parameters / 2 + 10 * coordinates) * _UPDATE_SECONDS
+            seconds += settings.probes * products * product
+            if settings.probe_inputs:
+                seconds += _ASCENT_PASSES * forward
+            memory += (_LANCZOS_BYTES if products > 1 else _GRADIENT_BYTES) * coordinates
         else:
             seconds += _SCORED * forward * (1 + settings.checkpoints / 2)
         stacks = settings.measure == "risk" and parameters <= _STACKS_UP_TO and not cell.model

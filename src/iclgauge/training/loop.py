@@ -145,7 +145,10 @@ class Trainer(Generic[E]):
             seed: self.network.initial(seed) if self.start is None else self.start
             for seed in set(seeds)
         }
-        theta = torch.stack([starts[seed] for seed in seeds]).to(self.gradients.like)
+        rows = [starts[seed] for seed in seeds]
+        # Stacking copies, and memory may hold a large model only once.
+        is_new = len(rows) == 1 and self.start is None
+        theta = (rows[0][None] if is_new else torch.stack(rows)).to(self.gradients.like)
         return optimisers.initial_state(self.network.project(theta), self.recipe)
 
     def batches(self, lanes: Sequence[Lane], step: int) -> Batches:
@@ -205,7 +208,8 @@ class Trainer(Generic[E]):
         for position, replica in enumerate(replicas):
             key = replica.seed, id(replica.weights), replica.draw_by_weight
             families.setdefault(key, []).append(position)
-        state_bytes = sum(part.nbytes for part in self.initial_state([0]))
+        per_parameter = optimisers.initial_state(self.gradients.like.new_empty(1), self.recipe)
+        state_bytes = self.network.size * sum(part.nbytes for part in per_parameter)
         room = max(2, self.hardware.memory // state_bytes)
 
         originals: list[Lane] = []

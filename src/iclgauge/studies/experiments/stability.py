@@ -45,9 +45,9 @@ def _variations(scale: Scale) -> Iterator[tuple[str, Any, dict[str, Any]]]:
 
 def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
     usual = base.algorithm_1(settings.scale, _SAMPLES) | {"horizon": 2, "batch_size": _BATCH}
-    usual |= {"measure": "stability", "twins": 16, "twin_seeds": 1}
+    usual |= {"measure": "stability", "twins": 8, "twin_seeds": 1}
     if settings.scale == "quick":
-        usual |= {"steps": 50, "width": 16}
+        usual |= {"steps": 50, "width": 16, "twins": 16}
     for axis, value, changes in _variations(settings.scale):
         labels = {"axis": axis, "samples" if axis == _BRIEF else axis: value}
         yield from base.points("task:recurrence", usual | changes, labels, base.seeds(settings))

@@ -34,7 +34,7 @@ _SMALLEST_RISE = 0.1
 def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
     axes = _AXES[settings.scale]
     fixed = {"measure": "constants", "steps": 0, "lags": 1, "horizon": _HORIZON, "samples": 32}
-    fixed |= {"optimizer": "sgd", "probes": 3}
+    fixed |= {"optimizer": "sgd", "probes": 3, "probe_inputs": False}
     for axis, values in axes.items():
         for value in values:
             size = {name: each[0] for name, each in axes.items()} | {axis: value}
@@ -84,7 +84,6 @@ def _log10_eq8(layers: int, heads: int, width: int) -> float:
 
 
 def _chart(table: pl.DataFrame) -> Chart:
-    labels = _CONSTANTS | {"input_lipschitz": "Lipschitz constant in the input"}
     rows = [
         [
             ChartPanel(
@@ -96,7 +95,7 @@ def _chart(table: pl.DataFrame) -> Chart:
             )
             for axis in ("layers", "heads", "width")
         ]
-        for metric, label in labels.items()
+        for metric, label in _CONSTANTS.items()
     ]
     return Chart(name="table5", rows=rows)
 

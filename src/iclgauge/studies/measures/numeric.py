@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
+from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.errors import InputError
 from iclgauge.learners.episodic import OnEpisodes
 from iclgauge.measure.constants import SECOND_ORDER_UP_TO, measure_constants
 from iclgauge.measure.curve import recorded_steps
+from iclgauge.measure.detail import Detail
 from iclgauge.measure.shots import error_by_shots
 from iclgauge.measure.twins import measure_stability
-from iclgauge.nets.learner import Forecaster
+from iclgauge.nets.learner import EpisodeModel, Forecaster
 from iclgauge.records.studies import BY_SHOTS, Measurement
 from iclgauge.reweight.diagnostics import effective_size
 from iclgauge.stats.intervals import finite_losses
@@ -20,8 +22,6 @@ from iclgauge.studies.measures.bounds import theorems
 from iclgauge.studies.measures.prepared import Prepared, Trainable
 from iclgauge.studies.measures.risks import ScoredSamples, by_position, checkpoint, measured, risks
 from iclgauge.studies.measures.stacking import train_together
-
-_CONSTANTS = ("loss_max", "gradient_norm", "smoothness", "input_lipschitz")
 
 
 def measure(cells: Sequence[Trainable]) -> list[list[Measurement]]:
@@ -99,12 +99,9 @@ def _by_shots(
 def _all_constants(cell: Trainable, model: Forecaster, on: ScoredSamples) -> Iterator[Measurement]:
     """Measure what constants it can, of the unclipped loss. M covers every scored episode."""
     samples = (each for each in (on.target, on.train, on.source) if each)
-    parts, settings = [replace(each.episodes, cap=None) for each in samples], cell.settings
-    found = measure_constants(model, parts[0], samples=settings.probes, seed=settings.seed)
-    values = found.model_dump(include={*_CONSTANTS, "unconverged"}, exclude_none=True)
+    parts = [replace(each.episodes, cap=None) for each in samples]
+    values, _ = _probed(cell, model, parts[0])
     values["loss_max"] = max(finite_losses(model.losses(part)).max() for part in parts)
-    absent = {name: why for name, why in found.not_measured.items() if name in _CONSTANTS}
-    cell.notes.extend(f"{name} is not measured. {why}" for name, why in absent.items())
     yield from (Measurement(metric=name, value=value) for name, value in values.items())
 
 
@@ -121,8 +118,9 @@ def _stability(cell: Trainable) -> Iterator[Measurement]:
     settings, study = cell.settings, cell.study
     if not study.recipe.steps:
         raise InputError("Stability is measured by retraining. Give steps of 1 or more.")
+    at_the_end = Detail(twin_points=1)
     found = measure_stability(
-        study, cell.validation, twins=settings.twins, seeds=settings.twin_seeds
+        study, cell.validation, twins=settings.twins, seeds=settings.twin_seeds, detail=at_the_end
     )
     intervals = {
         "beta_max": found.beta_max_interval,
@@ -133,9 +131,23 @@ def _stability(cell: Trainable) -> Iterator[Measurement]:
 
 
 def _constants(cell: Trainable, theta: Tensor) -> Iterator[Measurement]:
-    model, settings = cell.study.network.trained(theta), cell.settings
-    found = measure_constants(model, cell.validation, samples=settings.probes, seed=settings.seed)
-    if found.not_measured and (model.network.size <= SECOND_ORDER_UP_TO or not found.gradient_norm):
-        raise RuntimeError(next(iter(found.not_measured.values())))
-    values = found.model_dump(include={*_CONSTANTS, "unconverged"}, exclude=set(found.not_measured))
+    model = cell.study.network.trained(theta)
+    values, absent = _probed(cell, model, cell.validation)
+    if absent and (model.network.size <= SECOND_ORDER_UP_TO or "gradient_norm" in absent):
+        raise RuntimeError(next(iter(absent.values())))
     yield from (Measurement(metric=name, value=value) for name, value in values.items())
+
+
+def _probed(
+    cell: Trainable, model: EpisodeModel[NumericEpisodes], episodes: NumericEpisodes
+) -> tuple[dict[str, float], dict[str, str]]:
+    """Return the constants that were measured, and why any that were asked for are absent."""
+    settings = cell.settings
+    found = measure_constants(
+        model, episodes, samples=settings.probes, seed=settings.seed, inputs=settings.probe_inputs
+    )
+    asked = {"loss_max", "gradient_norm", "smoothness", "unconverged"}
+    asked |= {"input_lipschitz"} if settings.probe_inputs else set()
+    absent = {name: why for name, why in found.not_measured.items() if name in asked}
+    cell.notes.extend(f"{name} is not measured. {why}" for name, why in absent.items())
+    return found.model_dump(include=asked, exclude_none=True), absent
