@@ -10,13 +10,13 @@ from iclgauge.errors import InputError
 
 PARTIAL_FILES = ".*.iclgauge-partial"
 """What a killed process can leave."""
+_NOT_THE_USERS = sysconfig.get_path("stdlib"), "<frozen", str(Path(__file__).parent)
 
 
 def is_users_code(file: str | None) -> bool:
     """True for a source file that is neither Python's, an installed package's nor ours."""
-    others = sysconfig.get_path("stdlib"), "<frozen", str(Path(__file__).parent)
     installed = file is None or "site-packages" in file or "dist-packages" in file
-    return not (installed or str(file).startswith(others))
+    return not (installed or str(file).startswith(_NOT_THE_USERS))
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -209,7 +209,8 @@ def with_covariates(target: Any, past: Columns, future: Columns) -> dict[str, An
 
 def _centre_and_unit(history: Floats) -> Floats:
     """0 and 1 for each variable, unless float32 could not hold its movements."""
-    middle = np.nanmedian(history, axis=0)
+    # With an axis, nanmedian takes a far slower path on short histories.
+    middle = np.array([np.nanmedian(values) for values in history.T])
     spread = np.nanmean(np.abs(history - middle), axis=0)
     centre = np.where(np.abs(middle) > _LARGEST_LEVEL * spread, middle, 0.0)
     extreme = (spread > _LARGEST_SPREAD) | ((spread > 0) & (spread < 1 / _LARGEST_SPREAD))

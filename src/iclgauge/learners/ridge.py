@@ -178,7 +178,7 @@ def _chunks(episodes: NumericEpisodes, values_each: int) -> Iterator[NumericEpis
 
 
 def _padded(values: Floats, lags: int) -> Floats:
-    return np.pad(values.astype(np.float64), [(0, 0), (lags, 0), (0, 0)])
+    return np.concatenate([np.zeros((len(values), lags, values.shape[2])), values], axis=1)
 
 
 def _by_variable(values: Floats) -> Floats:

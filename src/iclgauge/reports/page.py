@@ -39,6 +39,16 @@ _FILTERS = (
     verdict.method_note,
 )
 _MACROS = '{% from "macros.html" import cell, fact, figure, gain_cell, row_name, table %}'
+_compiled: dict[tuple[Any, ...], Any] = {}
+
+
+class _Templates(Environment):
+    """Compiles each template once in a process, since pages differ only in their globals."""
+
+    def compile(self, *source: Any) -> Any:
+        if source not in _compiled:
+            _compiled[source] = super().compile(*source)
+        return _compiled[source]
 
 
 class Page:
@@ -47,7 +57,7 @@ class Page:
     def __init__(self, **shown: Any) -> None:
         self.files: dict[str, bytes] = {}
         self._pngs: dict[str, str] = {}
-        self._templates = Environment(
+        self._templates = _Templates(
             loader=PackageLoader("iclgauge.reports"),
             autoescape=True,
             undefined=StrictUndefined,

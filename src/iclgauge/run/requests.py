@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -123,9 +124,12 @@ def split_alike(
     )
 
 
+_version = cache(version)
+
+
 def library_versions(also: Sequence[str] = ()) -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in ("iclgauge", "torch", "numpy", "scipy", "polars", *also):
         with suppress(PackageNotFoundError):
-            versions[name] = version(name)
+            versions[name] = _version(name)
     return versions
