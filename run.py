@@ -52,17 +52,22 @@ def install(extra: str = "") -> None:
 
 def test(pytest_arguments: "list[str]") -> int:
     """Run every check, even after one fails, and return the first failure's status."""
-    checks = [
+    in_turn = [
         ["ruff", "check", "."],
         ["ruff", "format", "--check", "."],
-        ["mypy"],
         ["lint-imports"],
         ["pytest", "-q", "-n", "auto", "--maxprocesses=4", "--dist=worksteal", *pytest_arguments],
     ]
     statuses = []
-    for tool, *arguments in checks:
-        say(" ".join([tool, *arguments]))
-        statuses.append(subprocess.call([str(SCRIPTS / tool), *arguments], cwd=ROOT))
+    # mypy uses one core, so it runs beside the others and reports last.
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen([str(SCRIPTS / "mypy")], cwd=ROOT, **output) as mypy:
+        for tool, *arguments in in_turn:
+            say(" ".join([tool, *arguments]))
+            statuses.append(subprocess.call([str(SCRIPTS / tool), *arguments], cwd=ROOT))
+        say("mypy")
+        print(mypy.communicate()[0], end="")
+    statuses.append(mypy.returncode)
     return next((status for status in statuses if status), 0)
 
 

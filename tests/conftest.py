@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -7,6 +8,11 @@ from local_cluster import Cluster
 
 # Test workers already fill the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("POLARS_MAX_THREADS", "1")
+# With torch and transformers loaded, garbage collection is slow.
+gc.set_threshold(50_000)
+# Otherwise each process that a test starts would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -20,6 +26,30 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("needs the public data sets: set ICLGAUGE_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def without_waiting_for_the_disk():
+    """No test cuts the power, so none needs its files flushed."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        yield
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """No page or figure is written. Drawing one takes longer than a small run does."""
+    monkeypatch.setattr("iclgauge.reports.page.report_files", lambda result: {})
+    monkeypatch.setattr("iclgauge.api.check.check_page", lambda result: b"")
+    monkeypatch.setattr("iclgauge.api.sweep.render", lambda chart: {})
+
+
+@pytest.fixture(scope="module")
+def briefly_probed():
+    """The search for the largest Jacobian stops early, for tests that do not judge its result."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("iclgauge.measure.sensitivity._ASCENT_STEPS", 2)
+        yield
 
 
 @pytest.fixture

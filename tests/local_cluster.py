@@ -19,6 +19,13 @@ def hide(event, arguments):
 sys.addaudithook(hide)
 """
 _LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+# The cluster waits through most of the tests, and these would keep waking it.
+_RESTFUL = {
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "2s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "1h",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "1h",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+}
 
 
 def wait_until(condition):
@@ -57,6 +64,7 @@ class Cluster:
     def _start(self, *arguments):
         paths = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "TMPDIR": str(self._home)}
+        environment |= _RESTFUL
         command = [sys.executable, "-m", "dask", *arguments, *_LOCAL]
         self._started.append(
             subprocess.Popen(command, cwd=self._home, env=environment, stderr=subprocess.DEVNULL)

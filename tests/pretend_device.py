@@ -4,11 +4,10 @@ It refuses mixed devices and NumPy as CUDA does, and float64 as Apple's GPUs do.
 forget a device, so `install` is for a process of its own.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import (
     _DummyBackendModule,
     _setup_privateuseone_for_python_backend,
@@ -65,8 +64,8 @@ def _refuse(error):
 
 
 def _run(op, *args, **kwargs):
-    given = tree_leaves((args, kwargs))
-    devices = [each.type for each in given if isinstance(each, torch.device)]
+    given = _flat((*args, *kwargs.values()))
+    devices = [each.type for each in given if type(each) is torch.device]
     if NAME not in devices and not any(isinstance(each, Held) for each in given):
         return op(*args, **kwargs)
     Device.operations += 1
@@ -74,19 +73,41 @@ def _run(op, *args, **kwargs):
         op = aten.zeros.default
     if op.overloadpacket not in _COPIES:
         # A tensor on a GPU may be indexed by one on the CPU.
-        operands = (args[0], args[2:]) if op.overloadpacket in _INDEXING else given
-        if any(_stray(each, op, args) for each in tree_leaves(operands)):
+        operands = _flat((args[0], *args[2:])) if op.overloadpacket in _INDEXING else given
+        if any(_stray(each, op, args) for each in operands):
             _refuse(RuntimeError(f"{op} got tensors on {NAME} and on the CPU"))
-    plain = tree_map_only(Held, lambda each: each.inner, (args, kwargs))
-    own_args, own_kwargs = tree_map_only(torch.device, lambda _: torch.device("cpu"), plain)
-    result = op(*own_args, **own_kwargs)
+    result = op(*_on_cpu(args), **{name: _on_cpu(each) for name, each in kwargs.items()})
     if "cpu" in devices:
         return result
-    if op.overloadpacket is aten.to:
-        return Held(result)
+    if op.overloadpacket is aten.to or not _aliases(op):
+        return _held(result)
     if op._schema.is_mutable and not isinstance(kwargs.get("out", args[0]), Held):
         return args[0]
-    return return_and_correct_aliasing(op, args, kwargs, tree_map_only(torch.Tensor, Held, result))
+    return return_and_correct_aliasing(op, args, kwargs, _held(result))
+
+
+# Torch's pytree functions would do for these three, but take longer than the operations.
+def _flat(values):
+    return [each for part in values for each in (part if type(part) in (list, tuple) else [part])]
+
+
+def _on_cpu(value):
+    if type(value) in (list, tuple):
+        return [*map(_on_cpu, value)]
+    if type(value) is torch.device:
+        return torch.device("cpu")
+    return value.inner if isinstance(value, Held) else value
+
+
+def _held(value):
+    if type(value) in (list, tuple):
+        return type(value)(map(_held, value))
+    return Held(value) if isinstance(value, torch.Tensor) else value
+
+
+@cache
+def _aliases(op):
+    return op._schema.is_mutable or any(each.alias_info for each in op._schema.returns)
 
 
 def _stray(each, op, args):

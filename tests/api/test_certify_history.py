@@ -7,6 +7,8 @@ import pytest
 import iclgauge
 from iclgauge import InputError, certify
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 PERIOD, HORIZON, LENGTH, CUTOFFS = 7, 9, 90, (62, 71, 80)
 RNG = np.random.default_rng(0)
 WEEK = np.array([5.0, 6, 6, 7, 9, 12, 4])

@@ -4,12 +4,6 @@ from iclgauge.training.loop import Trainer
 
 
 @pytest.fixture
-def undrawn(monkeypatch):
-    """No report is written. Drawing one takes longer than a small audit does."""
-    monkeypatch.setattr("iclgauge.reports.page.report_files", lambda result: {})
-
-
-@pytest.fixture
 def steps(monkeypatch):
     """A list that grows with each step of any training."""
     taken, step = [], Trainer.step

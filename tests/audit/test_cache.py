@@ -12,7 +12,7 @@ import iclgauge
 from iclgauge import InputError
 from iclgauge.learners.identity import code_digest
 
-pytestmark = pytest.mark.usefixtures("undrawn")
+pytestmark = pytest.mark.usefixtures("undrawn", "briefly_probed")
 
 PANEL = seasonal_panel(20)
 TABLE = long_table(PANEL)

@@ -9,7 +9,7 @@ from toy_data import UNDIAGNOSED, WINDOW, forecasts_of, long_table, repeat_seaso
 import iclgauge
 from iclgauge import InputError
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 PANEL = seasonal_panel(12)
 EVERY_KIND = UNDIAGNOSED | WINDOW | {"model": ["transformer", "ensemble"]}
@@ -156,7 +156,7 @@ def test_overwrite_spares_the_input_and_other_formats(run, tmp_path, out, messag
     assert sales.read_bytes() == before
 
 
-def test_predict_reads_a_file_as_the_run_did(tmp_path, undrawn):
+def test_predict_reads_a_file_as_the_run_did(tmp_path):
     table = long_table(PANEL[:2], "щит").with_columns(
         date=pl.col("date").str.to_date().dt.strftime("%m/%d/%Y"), sales=pl.col("sales").round(3)
     )
@@ -172,7 +172,7 @@ def test_predict_reads_a_file_as_the_run_did(tmp_path, undrawn):
         assert row.time == str(np.datetime64("2024-01-01") + last + 1)
 
 
-def test_hours_in_a_zone_are_marked_as_utc_and_join_back(tmp_path, undrawn):
+def test_hours_in_a_zone_are_marked_as_utc_and_join_back(tmp_path):
     hours = pl.Series(np.datetime64("2024-03-29", "us") + np.arange(62).astype("m8[h]"))
     zoned = hours.dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Berlin")
     table, run = pl.DataFrame({"at": zoned, "y": np.arange(62.0)}), tmp_path / "run"

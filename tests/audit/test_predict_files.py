@@ -8,7 +8,7 @@ import iclgauge
 from iclgauge import InputError
 from iclgauge.cli import main
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 QUICK = {"effort": "quick", "horizon": 3}
 

@@ -13,7 +13,7 @@ import iclgauge
 from iclgauge import InputError
 
 chronos = pytest.importorskip("chronos")
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 OPTIONS = {"horizon": 4, "cutoffs": 2, "period": 6, "device": "cpu"}
 

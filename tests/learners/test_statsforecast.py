@@ -7,7 +7,7 @@ import pytest
 import iclgauge
 from iclgauge import InputError
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from iclgauge.core.protocols import Predictor
 from iclgauge.core.table import DECILES, Predictions
 
 oracle = pytest.importorskip("utilsforecast.losses")
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 
 DECILE_COLUMNS = [
     *(f"fan-lo-{level}" for level in (80, 60, 40, 20)),

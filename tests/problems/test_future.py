@@ -9,7 +9,7 @@ import iclgauge
 from iclgauge.core.protocols import Predictor
 from iclgauge.core.table import Predictions
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
 HORIZON = 4
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from toy_data import long_table, seasonal_panel
 from toy_sweeps import grid
@@ -20,7 +21,7 @@ import iclgauge
 from iclgauge.cli import main
 from iclgauge.run import folder
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("briefly_probed")]
 
 NETWORK = "--width 8 --layers 1 --heads 1 --steps 2 --samples 32 --effort quick --device cpu"
 SERIES = f"sales.csv --horizon 2 --context 8 {NETWORK}"
@@ -71,7 +72,8 @@ def finished(tmp_path_factory):
         pl.DataFrame({"loss": np.random.default_rng(seed).random(50)}).write_csv(home / name)
     grid(home, '[[plot]]\nx = "position"\ny = "target"\n', seeds=1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Figure, "savefig", lambda _, file, **__: file.write(b"figure"))
+        for owner, method in [(Figure, "savefig"), (FigureCanvasAgg, "print_png")]:
+            patch.setattr(owner, method, lambda _, file, **__: file.write(b"figure"))
         patch.chdir(home)
         for name, command in FOLDERS.items():
             assert run(command, "--out", name) == 0

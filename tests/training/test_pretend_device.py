@@ -13,6 +13,8 @@ import pytest
 
 from iclgauge import progress
 
+ON_CPU = {}
+
 
 @pytest.mark.slow
 def test_every_kind_of_model_gives_the_cpus_figures(tmp_path):
@@ -29,12 +31,14 @@ def compare(name, audit, folder, *, free_bytes=2**33, left_because=None):
     from pretend_device import Device
 
     print(name, flush=True)
-    expected, notes = audit(folder / name / "cpu", "cpu"), []
+    if name not in ON_CPU:
+        ON_CPU[name] = audit(folder / name / "cpu", "cpu")
+    notes = []
     Device.operations, Device.refusals, Device.free_bytes = 0, [], free_bytes
     watcher = SimpleNamespace(note=notes.append, task=lambda *_: nullcontext(progress.silent))
     with Device(), progress.watched_by(watcher):
         found = audit(folder / name / "auto", "auto")
-    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(found, ON_CPU[name], rtol=1e-3, atol=1e-4)
     reasons = [note for note in notes if note.startswith("Using the CPU")]
     if left_because:
         assert left_because in reasons[0]
@@ -52,6 +56,7 @@ if __name__ == "__main__":
     folder, _installed = Path(sys.argv[1]), pretend_device.install()
     # The pretend device is slow, and further rounds of a search use no other operation.
     with (
+        mock.patch("os.fsync"),
         mock.patch("iclgauge.reports.page.report_files", return_value={}),
         mock.patch("iclgauge.measure.sensitivity._ASCENT_STEPS", 2),
         mock.patch.dict(largest_eigenvalue.__kwdefaults__, steps=3),
