@@ -117,8 +117,8 @@ def train():
 @pytest.mark.parametrize(
     ("width", "steps", "batch_size", "device", "message"),
     [
-        (16384, 0, 1, "cpu", "about 26 GB, and this machine has 8 GB. Lower --width"),
-        (16384, 10, 1, "cuda", "about 26 GB, and this machine has 8 GB. Lower --width"),
+        (4096, 0, 1, "cpu", "about 11 GB, and this machine has 8 GB. Lower --width"),
+        (16384, 10, 1, "cuda", "about 52 GB, and this machine has 8 GB. Lower --width"),
         (8192, 10, 1, "cpu", "machine has 8 GB. Lower --width"),
         (48, 10, 10_000, "cpu", "machine has 8 GB. Lower --batch-size"),
     ],

@@ -143,6 +143,15 @@ def test_probes_repeat_with_dropout_and_leave_torch_as_it_was():
     assert torch.equal(torch.get_rng_state(), state)
 
 
+@pytest.mark.parametrize("name", NETWORKS)
+def test_inference_mode_gives_a_reason_and_no_false_zero(name):
+    learner = trained(NETWORKS[name]())
+    with torch.inference_mode():
+        found = probe(learner)
+    assert (found.gradient_norm, found.input_lipschitz, found.lag_gains) == (None, None, [])
+    assert "inference_mode" in found.not_measured["smoothness"]
+
+
 def test_ascent_stops_at_the_edge_of_the_data():
     values = np.full((2, 3, 1), 0.5)
     values[0, 2] = 3  # Never read, so only ascent can take an input this far.

@@ -103,12 +103,12 @@ def test_eleven_sizes_of_table5_fit_in_16_gb(tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("shrunk", "undrawn")
 def test_a_model_too_large_for_its_hessian_gives_its_gradient_norm(tmp_path, monkeypatch):
-    for module in ("measure.constants", "studies.measures.numeric"):
-        monkeypatch.setattr(f"iclgauge.{module}.SECOND_ORDER_UP_TO", 10)
+    monkeypatch.setattr("iclgauge.measure.constants.machine_memory", lambda: 10)
     iclgauge.reproduce("table5", out=tmp_path, seeds=1, jobs=1, device="cpu")
     assert set(pl.read_parquet(tmp_path / "table5.parquet")["metric"]) & {
         "gradient_norm",
         "smoothness",
+        "input_lipschitz",
     } == {"gradient_norm"}
 
 

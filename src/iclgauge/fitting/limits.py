@@ -19,15 +19,21 @@ def memory_needed(
     return 4 * copies * network.size, 4 * activations
 
 
+def copies_held(optimizer: str) -> int:
+    """Count the copies of the parameters that a run holds at its peak, temporary ones included."""
+    return 4 if optimizer == "sgd" else 7
+
+
 def check_model(
     network: NumericNetwork, train: NumericEpisodes, recipe: Recipe, device: str
 ) -> None:
     """Refuse a model that is clearly too large. One that passes may still not fit."""
-    states, activations = memory_needed(network, train, recipe)
+    states = 4 * network.size * copies_held(recipe.optimizer)
+    _, activations = memory_needed(network, train, recipe)
     # A GPU reports its own lack of memory at once, but the parameters are first made on the CPU,
     # where the system kills the process.
     if device != "cpu":
-        states, activations = 4 * network.size, 0
+        states, activations = 2 * 4 * network.size, 0
     if states + activations > (memory := machine_memory()):
         lower = "--width or --layers" if states > activations else "--batch-size or --context"
         raise InputError(

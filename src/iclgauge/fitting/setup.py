@@ -48,6 +48,8 @@ def set_up(
     steps: int,
     module: nn.Module | None = None,
     identity: str = "",
+    *,
+    known_to_fit: bool = False,
 ) -> Setup:
     """Set up our transformer, or `module`, whose `identity` keeps its checkpoints apart."""
     train = splits.train
@@ -84,7 +86,8 @@ def set_up(
     device = find_device(settings.device, needs, settings if steps else None)
     if isinstance(network, ModuleNetwork):
         device = _checked_device(network, train, device, settings.device)
-    limits.check_model(network, train, recipe, device)
+    if not known_to_fit:
+        limits.check_model(network, train, recipe, device)
     study = Study(
         network=network,
         train=train,

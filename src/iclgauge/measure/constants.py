@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from iclgauge import progress
 from iclgauge.data.episodes import NumericEpisodes
@@ -17,9 +18,11 @@ from iclgauge.nets.learner import EpisodeModel
 from iclgauge.nets.network import E, Trained, TrainedForecaster
 from iclgauge.records.probes import NOT_FED_BACK, Constants
 from iclgauge.stats.intervals import finite_losses
+from iclgauge.training.hardware import machine_memory
 
-SECOND_ORDER_UP_TO = 450_000_000
-"""A Hessian in more coordinates than this would need more than 16 GB."""
+HESSIAN_BYTES = 64
+"""The memory that Hessian products need for each coordinate."""
+HESSIAN_TOO_LARGE = "Second derivatives would not fit in this machine's memory."
 
 _OF_PARAMETERS = ("gradient_norm", "smoothness")
 _OF_INPUTS = ("input_lipschitz_sampled", "input_lipschitz", "lag_gains")
@@ -72,6 +75,8 @@ def _constants(
     loss_max = float(finite_losses(learner.losses(probed)).max())
     if not isinstance(learner, Trained):
         found.skip(_OF_PARAMETERS + _OF_INPUTS, f"{learner.name} has no gradients.")
+    elif torch.is_inference_mode_enabled():
+        found.skip(_OF_PARAMETERS + _OF_INPUTS, "Nothing can be differentiated in inference_mode.")
     else:
         _probe_parameters(learner, singles, seed, found)
         if not inputs:
@@ -101,11 +106,10 @@ def _probe_parameters(learner: Trained[E], singles: list[E], seed: int, found: _
         tops = []
         # gamma bounds each sample's curvature, and a batch's Hessian would average that away.
         for loss in map(loss_of, singles):
-            if len(loss.point) > SECOND_ORDER_UP_TO:
-                limit = (
-                    f"Second derivatives are taken in at most {SECOND_ORDER_UP_TO:,} parameters."
-                )
-                return found.skip(["smoothness"], limit)
+            # A GPU reports its own lack of memory, but on a CPU the system kills the process.
+            needed = learner.theta.nbytes + HESSIAN_BYTES * len(loss.point)
+            if learner.theta.is_cpu and needed > machine_memory():
+                return found.skip(["smoothness"], HESSIAN_TOO_LARGE)
             tops.append(
                 curvature.largest_eigenvalue(curvature.hessian_product(loss), loss.point, seed=seed)
             )

@@ -76,7 +76,10 @@ class Network(ABC, Generic[E]):
 
     @abstractmethod
     def initial(self, seed: int) -> Tensor:
-        """Make [parameter] starting values on the CPU, without using the global random state."""
+        """Make [parameter] starting values on the CPU, without using the global random state.
+
+        Training overwrites the tensor, so it must be a new one.
+        """
 
     @abstractmethod
     def encode(self, episodes: E, like: Tensor) -> Tensor:

@@ -12,7 +12,8 @@ import torch
 
 from iclgauge.data.sources import TASK_PREFIX
 from iclgauge.data.tasks import load_task
-from iclgauge.measure.constants import SECOND_ORDER_UP_TO
+from iclgauge.fitting.limits import copies_held
+from iclgauge.measure.constants import HESSIAN_BYTES
 from iclgauge.problems.inputs import load_inputs
 from iclgauge.settings.studies import CellSettings, MixSettings
 from iclgauge.settings.training import DEFAULT_BATCH_SIZE, TrainingSettings
@@ -28,7 +29,6 @@ _SCORED = 4000  # episodes in all the scoring passes
 _SHOT_COUNTS = 41
 _HESSIAN_PRODUCTS = 20  # per probe
 _ASCENT_PASSES = 1000
-_GRADIENT_BYTES, _LANCZOS_BYTES = 12, 64  # per coordinate
 _GPT2_ROW, _GPT2_BYTES = 6e9, 2.5e9  # operations to read a sentence; memory to tune the model
 
 
@@ -66,7 +66,8 @@ class Estimator:
         batch = settings.batch_size or DEFAULT_BATCH_SIZE
         step = 3 * batch * forward + parameters * _UPDATE_SECONDS + layers * _LAYER_SECONDS
         seconds = settings.step_count * step * (2 if settings.weights == "eq5" else 1)
-        copies = (4 if settings.step_count else 1) + (0 if settings.optimizer == "sgd" else 3)
+        # Without steps there is no gradient, and nothing temporary.
+        copies = copies_held(settings.optimizer) - (0 if settings.step_count else 3)
         memory = 4.0 * parameters * copies + batch * activations
 
         if settings.by_shots:
@@ -78,13 +79,12 @@ class Estimator:
             # See nets/subspace.py.
             spanned = layers * 16 * width * tokens if is_gpt2 and not cell.model else parameters
             coordinates = min(spanned, parameters)
-            products = _HESSIAN_PRODUCTS if coordinates <= SECOND_ORDER_UP_TO else 1
             product = 2 * forward + 12 * layers * _LAYER_SECONDS
             product += (parameters / 2 + 10 * coordinates) * _UPDATE_SECONDS
-            seconds += settings.probes * products * product
+            seconds += settings.probes * _HESSIAN_PRODUCTS * product
             if settings.probe_inputs:
                 seconds += _ASCENT_PASSES * forward
-            memory += (_LANCZOS_BYTES if products > 1 else _GRADIENT_BYTES) * coordinates
+            memory += HESSIAN_BYTES * coordinates
         else:
             seconds += _SCORED * forward * (1 + settings.checkpoints / 2)
         stacks = settings.measure == "risk" and parameters <= _STACKS_UP_TO and not cell.model

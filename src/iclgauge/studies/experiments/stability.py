@@ -18,6 +18,7 @@ from iclgauge.studies.table import SeedCurves, trace
 
 _SAMPLES, _BATCH = 100, 10
 _SIZES = (25, 50, 100, 200, 400)
+_TWINS: dict[Scale, int] = {"quick": 16, "paper": 8}
 _BRIEF = "samples, ln N steps"
 _NORMS = {"1": 1.0, "2": 2.0, "none": None}
 _AXES = ("samples", _BRIEF, "batch_size", "steps", "alpha", "layers", "max_norm")
@@ -45,9 +46,9 @@ def _variations(scale: Scale) -> Iterator[tuple[str, Any, dict[str, Any]]]:
 
 def _points(settings: ReproduceSettings, _files: Files) -> Iterator[Point]:
     usual = base.algorithm_1(settings.scale, _SAMPLES) | {"horizon": 2, "batch_size": _BATCH}
-    usual |= {"measure": "stability", "twins": 8, "twin_seeds": 1}
+    usual |= {"measure": "stability", "twins": _TWINS[settings.scale], "twin_seeds": 1}
     if settings.scale == "quick":
-        usual |= {"steps": 50, "width": 16, "twins": 16}
+        usual |= {"steps": 50, "width": 16}
     for axis, value, changes in _variations(settings.scale):
         labels = {"axis": axis, "samples" if axis == _BRIEF else axis: value}
         yield from base.points("task:recurrence", usual | changes, labels, base.seeds(settings))
@@ -148,6 +149,7 @@ def _departures(scale: Scale) -> list[str]:
         "horizon 2 on the i.i.d. task.",
         "Beta is the mean change in loss over sampled twins and probes. Def. 3 takes the supremum, "
         "so this is a lower estimate, and its exponents need not be the supremum's.",
+        f"Each seed has {_TWINS[scale]} twins, or 64 where there are only ln N steps.",
         "Norm projection is measured on the paper's own transformer, 12 wide with 2 layers.",
     ]
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from iclgauge.data.episodes import NumericEpisodes
 from iclgauge.errors import InputError
 from iclgauge.learners.episodic import OnEpisodes
-from iclgauge.measure.constants import SECOND_ORDER_UP_TO, measure_constants
+from iclgauge.measure.constants import HESSIAN_TOO_LARGE, measure_constants
 from iclgauge.measure.curve import recorded_steps
 from iclgauge.measure.detail import Detail
 from iclgauge.measure.shots import error_by_shots
@@ -133,8 +133,8 @@ def _stability(cell: Trainable) -> Iterator[Measurement]:
 def _constants(cell: Trainable, theta: Tensor) -> Iterator[Measurement]:
     model = cell.study.network.trained(theta)
     values, absent = _probed(cell, model, cell.validation)
-    if absent and (model.network.size <= SECOND_ORDER_UP_TO or "gradient_norm" in absent):
-        raise RuntimeError(next(iter(absent.values())))
+    if failures := [why for why in absent.values() if why != HESSIAN_TOO_LARGE]:
+        raise RuntimeError(failures[0])
     yield from (Measurement(metric=name, value=value) for name, value in values.items())
 
 

@@ -97,7 +97,11 @@ def prepare(
 ) -> Trainable:
     """Set up the training of our transformer, or of the user's `module`."""
     cell = Prepared.of(inputs, settings)
-    study = set_up(cell.inputs.splits, settings, settings.step_count, module).study
+    # The plan has sized our own transformer, which an untrained cell holds only once.
+    fits = module is None
+    study = set_up(
+        cell.inputs.splits, settings, settings.step_count, module, known_to_fit=fits
+    ).study
     weights = _weights(study, cell.inputs.splits.adapt, settings)
     if weights is not None:
         study = replace(study, replica=study.replica_with(weights))
