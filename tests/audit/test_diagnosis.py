@@ -62,6 +62,14 @@ def test_seasonal_naive_passes_on_the_value_a_season_back_and_needs_one_season()
     assert result.accumulation.feedback is None
 
 
+def test_places_that_move_the_forecast_equally_are_all_named():
+    def model(history):
+        return np.full(2, history[-2:].sum() / 3)
+
+    result = diagnose("sensitivity", noise(30, 80), model, horizon=2, cutoffs=4)
+    assert "most when it is 1 or 2 steps back" in said(result, "sensitivity")
+
+
 def test_a_mistake_keeps_a_series_positive_and_skips_missing_values():
     table, seen = long_table(np.exp(noise(20, 60))).filter(noise(1200, seed=1) > -1), []
 
@@ -194,6 +202,19 @@ def test_no_cost_of_feedback_is_claimed_for_a_whole_horizon_at_once():
     result = diagnose("accumulation", noise(20, 90).cumsum(axis=1), mean, horizon=4)
     assert result.accumulation.feedback is None
     assert "own forecasts" not in said(result, "accumulation")
+
+
+@pytest.mark.parametrize("model", ["last_value", "seasonal"])
+def test_no_cost_of_feedback_is_claimed_for_a_naive_rule(model):
+    walks = noise(20, 90).cumsum(axis=1)
+    result = diagnose("accumulation", walks, model=model, horizon=5, period=2)
+    assert result.accumulation.feedback is None
+    assert "no forecast to feed back" in result.not_measured["accumulation.feedback"]
+
+
+def test_a_horizon_of_one_season_is_said_to_mix_the_step_with_the_season():
+    result = diagnose("accumulation", seasonal_panel(12, 90), model="seasonal", period=6, horizon=6)
+    assert "same time of the season" in said(result, "accumulation")
 
 
 def test_known_covariates_move_on_with_the_true_values():

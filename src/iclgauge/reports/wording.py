@@ -187,9 +187,9 @@ def sample_name(sample: SampleEffect | SampleLoss | Example) -> str:
     return f"{sample.group}, {sample.label}"
 
 
-def listed(items: Iterable[str]) -> str:
+def listed(items: Iterable[str], conjunction: str = "and") -> str:
     *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 def capitalised(text: str) -> str:

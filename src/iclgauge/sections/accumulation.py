@@ -10,6 +10,7 @@ from iclgauge.core.leaderboard import counted_losses, figures_by, mean_loss, pai
 from iclgauge.core.protocols import Answer, Findings, Section
 from iclgauge.core.registry import register
 from iclgauge.core.table import Groups, Predictions
+from iclgauge.learners.baselines import Naive
 from iclgauge.measure.budget import TOO_FEW, fed_back_after, forecasts_for, representative
 from iclgauge.problems.forecasting.problem import ForecastingProblem
 from iclgauge.records.audit import AuditResult
@@ -81,18 +82,17 @@ class Growth(Section):
             headline = f"Its {metric} is {number(found.first)} both {first} and {last}."
         detail = f"The change is {with_ends(growth, signed)}."
         if found.steps == 1 and data.period and data.horizon % data.period == 0:
-            detail += " Each step always falls at the same time of the season, which counts too."
+            headline += " Each step always falls at the same time of the season, which counts too."
         if own := found.feedback:
             every = "each step" if own.every == 1 else f"every {own.every:,} steps"
             headline += (
-                f" It reads its own forecasts after {every}, which adds {with_ends(own.cost)} to "
-                f"its {metric}."
+                f" It reads its own forecasts after {every}. That adds {with_ends(own.cost)} to "
+                f"its {metric}, against being told the true values, which would help any model."
             )
             detail += (
                 f" On {counted(own.forecasts, 'forecast')}, the true values in place of its own "
                 f"take the {metric} from {number(own.error)} to "
-                f"{number(own.error - own.cost.mean)}. That includes what those values reveal, so "
-                "even a perfect forecaster pays some of it."
+                f"{number(own.error - own.cost.mean)}."
             )
         return Answer(headline, detail)
 
@@ -120,6 +120,8 @@ def _feedback(audit: Audit, problem: ForecastingProblem, model: str) -> Feedback
     holdout, metric, runner = problem.holdout, audit.metric, audit.runners[model]
     made = audit.predict(model, holdout)
     unknown = f"{model} is not known to read its own forecasts."
+    if model in Naive.names:
+        return f"{model} repeats values of the history, so it has no forecast to feed back."
     if every := fed_back_after(audit, model):
         index = representative(audit, model, holdout, forecasts_for(audit, model, Growth.name))
         if len(index) < _FEWEST_FORECASTS:

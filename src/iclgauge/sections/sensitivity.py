@@ -17,7 +17,7 @@ from iclgauge.problems.forecasting.problem import ForecastingProblem
 from iclgauge.problems.forecasting.queries import SeriesQueries
 from iclgauge.records.audit import AuditResult
 from iclgauge.records.diagnosis import Response, Sensitivity
-from iclgauge.reports.wording import loss_name, number, percent
+from iclgauge.reports.wording import listed, loss_name, number, percent
 from iclgauge.stats.intervals import mean_interval
 from iclgauge.words import counted
 
@@ -117,7 +117,9 @@ class WrongValues(Section):
             return Answer(
                 f"A wrong past value moved no forecast, in {places} tried.{failures}", detail
             )
-        where = "most when it is " + ("the latest" if most.age == 1 else f"{most.age:,} steps back")
+        tied = [x for x in found.by_age if x.move.mean >= (1 - _ROUNDING) * most.move.mean]
+        ages = listed([f"{each.age:,}" for each in tied], "or")
+        where = "most when it is " + ("the latest" if ages == "1" else f"{ages} steps back")
         move = oldest.move.mean if oldest.move.mean > _ROUNDING * most.move.mean else 0
         older = f" A wrong value {oldest.age:,} steps back moves it by {number(move)}."
         if alike := least.move.mean >= _ALIKE * most.move.mean:
@@ -125,7 +127,7 @@ class WrongValues(Section):
         return Answer(
             f"One wrong past value moves the forecast {where}: by {number(most.move.mean)} in "
             f"{metric}, and by {percent(most.gain.mean)} of the mistake at the worst step."
-            f"{older * (oldest is not most and not alike)}{failures}",
+            f"{older * (oldest not in tied and not alike)}{failures}",
             detail,
         )
 

@@ -80,8 +80,9 @@ def _weight_claims(table: pl.DataFrame, task: str) -> Iterator[Claim]:
             "Slope against the distance",
             estimate(lambda y: slope(rollout.x, y), found),
             above=0,
-            remark="Without w = 1, which trains on one component only, it is "
-            f"{estimate(lambda y: slope(rollout.x[:-1], y[:-1]), found)}.",
+            remark="w = 0 and w = 1 each train on one component only. It is "
+            f"{estimate(lambda y: slope(rollout.x[:-1], y[:-1]), found)} without w = 1, and "
+            f"{estimate(lambda y: slope(rollout.x[1:-1], y[1:-1]), found)} without both.",
         )
     yield Claim(
         f"{task}: rollout risk rises at every step away from v",
