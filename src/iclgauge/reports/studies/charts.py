@@ -145,6 +145,9 @@ def _x_axis(axes: Axes, panel: ChartPanel, curves: list[Curve]) -> dict[float | 
     widest = max(len(number(x)) for x in numbers) + 2
     if len(numbers) == 1 or np.diff(spread).min() >= np.ptp(spread) * widest / _LETTERS_ACROSS:
         axes.set_xticks(numbers)
+    elif logarithmic and numbers[-1] < 100 * numbers[0]:
+        # So short a range may hold only one power of ten.
+        axes.set_xticks([numbers[0], numbers[np.abs(spread - spread.mean()).argmin()], numbers[-1]])
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
     return {x: x for x in numbers}
 
