@@ -23,9 +23,9 @@ Bases = dict[str, tuple[Tensor, Tensor]]
 
 
 def restricted(loss: Callable[[Pass], Tensor], weights: Weights) -> LocalLoss:
-    """Give a loss such coordinates. `weights` are one replica's, and the large ones are not copied.
+    """Express a loss in the coordinates that this module describes, without copying wide matrices.
 
-    Each linear map must be applied once in a pass.
+    `weights` are one replica's. Each linear map must be applied once in a pass.
     """
     bases = _bases(loss)
     start = dict(weights)
