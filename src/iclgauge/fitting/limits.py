@@ -10,13 +10,12 @@ from iclgauge.training.recipe import Recipe
 def memory_needed(
     network: NumericNetwork, train: NumericEpisodes, recipe: Recipe
 ) -> tuple[int, int]:
-    """Estimate the bytes of one model's optimiser state, and of its activations."""
+    """Estimate the bytes of one model's parameters and their copies, and of its activations."""
     if not recipe.steps:
         return 4 * network.size, 0
-    copies = 2 if recipe.optimizer == "sgd" else 4  # values, gradient, and Adam's two moments
     # What a user's own module keeps for its backward pass is unknown.
     activations = recipe.batch_size * network.working_size(train) * network.stacks
-    return 4 * copies * network.size, 4 * activations
+    return 4 * copies_held(recipe.optimizer) * network.size, 4 * activations
 
 
 def copies_held(optimizer: str) -> int:
