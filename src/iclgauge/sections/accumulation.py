@@ -86,8 +86,9 @@ class Growth(Section):
         if own := found.feedback:
             every = "each step" if own.every == 1 else f"every {own.every:,} steps"
             headline += (
-                f" It reads its own forecasts after {every}. That adds {with_ends(own.cost)} to "
-                f"its {metric}, against being told the true values, which would help any model."
+                f" The model reads its own forecasts after {every}. That adds "
+                f"{with_ends(own.cost)} to its {metric}, against being told the true values, "
+                "which would help any model."
             )
             detail += (
                 f" On {counted(own.forecasts, 'forecast')}, the true values in place of its own "
