@@ -32,7 +32,7 @@ def set_up_with(*command: object) -> None:
         sys.exit(1)
 
 
-def install(extra: str = "") -> None:
+def install(extra: str = "", *options: str) -> None:
     """Install the package, unless its requirements are as they were last time."""
     requirements = b"".join((ROOT / n).read_bytes() for n in ("pyproject.toml", "constraints.txt"))
     # The install is editable, so a moved checkout needs a new one.
@@ -45,7 +45,8 @@ def install(extra: str = "") -> None:
         set_up_with(sys.executable, "-m", "venv", VENV)
     say("installing; the first time takes a few minutes")
     package = f"{ROOT}[{extra}]" if extra else ROOT
-    set_up_with(PYTHON, "-m", "pip", "install", "-q", "-c", ROOT / "constraints.txt", "-e", package)
+    pinned = ["-c", ROOT / "constraints.txt"]
+    set_up_with(PYTHON, "-m", "pip", "install", "-q", *options, *pinned, "-e", package)
     for stamp in stamps:
         stamp.write_text(wanted)
 
@@ -76,7 +77,9 @@ def main(arguments: "list[str]") -> int:
         say("iclgauge needs Python {}.{} or later.".format(*OLDEST_PYTHON))
         return 1
     if arguments[:1] == ["test"]:
-        install("test")
+        # Compiling every module would double the install. The checks compile those that they use.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        install("test", "--no-compile")
         return test(arguments[1:])
     install()
     command = [str(SCRIPTS / "iclgauge"), *arguments]

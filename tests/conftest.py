@@ -46,8 +46,11 @@ def undrawn(monkeypatch):
 
 @pytest.fixture(scope="module")
 def briefly_probed():
-    """The search for the largest Jacobian stops early, for tests that do not judge its result."""
+    """For tests that judge no largest Jacobian or eigenvalue, the searches for both stop early."""
+    from iclgauge.measure.curvature import largest_eigenvalue
+
     with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(largest_eigenvalue.__kwdefaults__, "steps", 3)
         patch.setattr("iclgauge.measure.sensitivity._ASCENT_STEPS", 2)
         yield
 

@@ -22,7 +22,8 @@ def checkout(tmp_path):
         "python": 'echo "python $* $PIP_NO_COLOR"',
         "iclgauge": 'echo "$(pwd -P) $*"; exit 3',
         "mypy": "exit 4",
-        **dict.fromkeys(["ruff", "lint-imports", "pytest"], 'echo "${0##*/}"'),
+        **dict.fromkeys(["ruff", "lint-imports"], 'echo "${0##*/}"'),
+        "pytest": 'echo "pytest$PYTHONDONTWRITEBYTECODE"',
     }
     for name, body in programs.items():
         program = root / ".venv" / "bin" / name
@@ -35,7 +36,7 @@ def launch(checkout, *words):
     return subprocess.run(
         [sys.executable, checkout / "run.py", *words],
         cwd=checkout.parent,
-        env=os.environ | {"PIP_NO_COLOR": "kept"},
+        env=os.environ | {"PIP_NO_COLOR": "kept", "PYTHONDONTWRITEBYTECODE": "1"},
         capture_output=True,
         text=True,
     )
@@ -47,6 +48,7 @@ def test_arguments_directory_and_status_pass_through(checkout):
     assert done.returncode == 3
     assert "constraints.txt" in done.stderr
     assert "kept" in done.stderr
+    assert "--no-compile" not in done.stderr  # Here nothing would compile the modules later.
 
 
 def test_installs_again_only_when_requirements_change(checkout):
