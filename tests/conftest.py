@@ -18,6 +18,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    # Side by side, they go to one test worker, and so share one cluster.
+    items.sort(key=lambda item: "cluster" not in getattr(item, "fixturenames", ()))
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # Otherwise the libraries' objects are searched for garbage several times on exit.
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of public data sets, which is not part of the repository."""
@@ -45,13 +54,10 @@ def undrawn(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def briefly_probed():
-    """For tests that judge no largest Jacobian or eigenvalue, the searches for both stop early."""
-    from iclgauge.measure.curvature import largest_eigenvalue
+def brief_searches():
+    from shortcuts import brief_searches  # Late, so that OMP_NUM_THREADS is set first.
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(largest_eigenvalue.__kwdefaults__, "steps", 3)
-        patch.setattr("iclgauge.measure.sensitivity._ASCENT_STEPS", 2)
+    with brief_searches():
         yield
 
 

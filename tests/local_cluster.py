@@ -10,13 +10,14 @@ from pathlib import Path
 HIDDEN = "client-only"
 """A worker can open nothing in a folder of this name, as if it were on another machine."""
 _HIDE = f"""
-import sys
+import gc, sys
 
 def hide(event, arguments):
     if event in ("open", "os.listdir", "os.scandir") and "{HIDDEN}" in str(arguments[0]):
         raise FileNotFoundError(2, "No such file or directory", arguments[0])
 
 sys.addaudithook(hide)
+gc.set_threshold(50_000)
 """
 _LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 # The cluster waits through most of the tests, and these would keep waking it.

@@ -12,7 +12,7 @@ import iclgauge
 from iclgauge import InputError
 from iclgauge.learners.identity import code_digest
 
-pytestmark = pytest.mark.usefixtures("undrawn", "briefly_probed")
+pytestmark = pytest.mark.usefixtures("undrawn", "brief_searches")
 
 PANEL = seasonal_panel(20)
 TABLE = long_table(PANEL)

@@ -14,7 +14,7 @@ from iclgauge.problems.inputs import load_problem
 from iclgauge.reports.outline import Outline
 from iclgauge.settings.audit import AuditSettings
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_searches")]
 
 WHOLE = shops()
 PAST, NEXT = between(WHOLE, 0, 120), between(WHOLE, 120, 122)

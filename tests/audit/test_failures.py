@@ -14,7 +14,7 @@ import iclgauge
 from iclgauge import InputError
 from iclgauge.cli import display, main
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_searches")]
 
 PANEL = seasonal_panel(24)
 TABLE = long_table(PANEL)

@@ -22,7 +22,7 @@ from iclgauge.settings.audit import AuditSettings
 from iclgauge.settings.data import DataSettings
 from iclgauge.training.loop import Trainer
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("briefly_probed")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_searches")]
 
 ROOT = Path(__file__).parents[2]
 SMALL = TINY | {"target_samples": 80, "shots": 3, "twins": 0, "reweight": "off"}

@@ -11,7 +11,7 @@ from toy_data import TINY, UNDIAGNOSED, WINDOW, Recurrent, long_table, seasonal_
 import iclgauge
 from iclgauge.problems import inputs
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "briefly_probed")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "brief_searches")]
 
 MODELS = ["transformer", "ensemble"]
 

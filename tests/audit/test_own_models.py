@@ -24,7 +24,7 @@ from iclgauge import InputError
 from iclgauge.cli import main
 from iclgauge.core.table import LEVELS
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "briefly_probed")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "brief_searches")]
 
 PANEL = seasonal_panel(12)
 TABLE = long_table(PANEL)

@@ -11,7 +11,7 @@ from iclgauge.learners.transformer import Transformer
 from iclgauge.problems.inputs import load_problem
 from iclgauge.settings.audit import AuditSettings
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "briefly_probed")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "brief_searches")]
 
 PANEL = seasonal_panel(24, 72)
 BACKTEST = {"horizon": 3, "cutoffs": 3}

@@ -9,7 +9,7 @@ from toy_data import UNDIAGNOSED, WINDOW, forecasts_of, long_table, repeat_seaso
 import iclgauge
 from iclgauge import InputError
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "brief_searches")]
 
 PANEL = seasonal_panel(12)
 EVERY_KIND = UNDIAGNOSED | WINDOW | {"model": ["transformer", "ensemble"]}

@@ -8,7 +8,7 @@ import iclgauge
 from iclgauge import InputError
 from iclgauge.cli import main
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "brief_searches")]
 
 QUICK = {"effort": "quick", "horizon": 3}
 

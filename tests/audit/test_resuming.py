@@ -37,7 +37,7 @@ DOOMED = """
 import contextlib, os, resource, signal, sys
 from iclgauge import checkpoints, cli, progress
 
-stage, end, *words = sys.argv[1:]
+stage, end = sys.argv.pop(1), sys.argv.pop(1)
 checkpoints.SECONDS_BETWEEN = checkpoints.SECONDS_WORTH_KEEPING = 0
 checkpoints._SAVING_SHARE = 1e9
 
@@ -57,7 +57,7 @@ def task(label, total, noun=""):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 progress.task = task
-sys.exit(cli.main(words))
+sys.exit(cli.main())
 """
 
 

@@ -18,7 +18,7 @@ from iclgauge import InputError
 from iclgauge.core import cluster as hosting
 
 pytest.importorskip("distributed")
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "brief_searches")]
 
 SERIES = panel(24, 80, ragged=9)
 OPTIONS = {"horizon": 4, "cutoffs": 3, "period": 8, "device": "cpu", "diagnostics": "off"}

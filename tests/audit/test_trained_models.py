@@ -10,7 +10,7 @@ from iclgauge.data.tasks import load_task
 from iclgauge.fitting.model_files import load_model
 from iclgauge.settings.data import DataSettings
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_searches")]
 
 TASK = "task:signed-recurrence"
 

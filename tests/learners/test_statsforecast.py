@@ -7,7 +7,7 @@ import pytest
 import iclgauge
 from iclgauge import InputError
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "brief_searches")]
 
 
 @pytest.fixture(scope="module")

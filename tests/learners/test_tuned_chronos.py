@@ -19,7 +19,7 @@ from iclgauge.settings.audit import AuditSettings
 from iclgauge.training.loop import Trainer
 
 chronos = pytest.importorskip("chronos")
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_searches")]
 
 DATA = {"horizon": 4, "cutoffs": 2, "period": 6, "context": 16, "device": "cpu"}
 OPTIONS = DATA | {"steps": 8, "lr": 0.02, "samples": 64, "batch_size": 8, "twins": 0}

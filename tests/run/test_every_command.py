@@ -21,7 +21,7 @@ import iclgauge
 from iclgauge.cli import main
 from iclgauge.run import folder
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("briefly_probed")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("brief_searches")]
 
 NETWORK = "--width 8 --layers 1 --heads 1 --steps 2 --samples 32 --effort quick --device cpu"
 SERIES = f"sales.csv --horizon 2 --context 8 {NETWORK}"

@@ -137,6 +137,7 @@ def test_init_starts_from_a_runs_adapter(run, tmp_path):
     assert (tmp_path / name).read_bytes() == (run / name).read_bytes()
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_holdout_labels_change_no_weight_and_no_choice(model, tmp_path):
     options = FAST | {"model": model, "effort": "standard", "lr": 0.03, "steps": 20}
     options["calibration"] = "fitted"

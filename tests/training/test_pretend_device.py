@@ -1,5 +1,6 @@
 """Whole audits on a pretend GPU that refuses mixed tensors. It needs a process of its own."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -50,16 +51,15 @@ def compare(name, audit, folder, *, free_bytes=2**33, left_because=None):
 if __name__ == "__main__":
     import pretend_device
     from device_audits import AUDITS, CPU_ONLY
+    from shortcuts import brief_searches
 
-    from iclgauge.measure.curvature import largest_eigenvalue
-
+    gc.set_threshold(50_000)
     folder, _installed = Path(sys.argv[1]), pretend_device.install()
     # The pretend device is slow, and further rounds of a search use no other operation.
     with (
         mock.patch("os.fsync"),
         mock.patch("iclgauge.reports.page.report_files", return_value={}),
-        mock.patch("iclgauge.measure.sensitivity._ASCENT_STEPS", 2),
-        mock.patch.dict(largest_eigenvalue.__kwdefaults__, steps=3),
+        brief_searches(),
     ):
         for name, audit in AUDITS.items():
             compare(name, audit, folder)
