@@ -77,7 +77,8 @@ def main(arguments: "list[str]") -> int:
         say("iclgauge needs Python {}.{} or later.".format(*OLDEST_PYTHON))
         return 1
     if arguments[:1] == ["test"]:
-        # Compiling every module would double the install. The checks compile those that they use.
+        # Compiling every module would double the install time. The checks compile only those that
+        # they import, and must be free to save the result.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         install("test", "--no-compile")
         return test(arguments[1:])

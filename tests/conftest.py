@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    # Side by side, they go to one test worker, and so share one cluster.
+    # Tests that use the cluster go first, so that one test worker runs them and starts one cluster.
     items.sort(key=lambda item: "cluster" not in getattr(item, "fixturenames", ()))
 
 
@@ -55,6 +55,7 @@ def undrawn(monkeypatch):
 
 @pytest.fixture(scope="module")
 def brief_searches():
+    """Only for tests that judge no largest Jacobian or eigenvalue, nor ridge_in_context's error."""
     from shortcuts import brief_searches  # Late, so that OMP_NUM_THREADS is set first.
 
     with brief_searches():

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+import shortcuts
 from toy_data import TINY, UNDIAGNOSED, WINDOW, Recurrent, long_table, seasonal_panel
 
 import iclgauge
@@ -14,6 +15,13 @@ from iclgauge.problems import inputs
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "brief_searches")]
 
 MODELS = ["transformer", "ensemble"]
+
+
+@pytest.fixture(scope="module")
+def brief_searches():
+    """A leak shows only if it changes a choice, which a fine grid of penalties makes likelier."""
+    with shortcuts.brief_searches(every_penalty=True):
+        yield
 
 
 def fitted(result, run):
