@@ -19,8 +19,11 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    # Tests that use the cluster go first, so that one test worker runs them and starts one cluster.
-    items.sort(key=lambda item: "cluster" not in getattr(item, "fixturenames", ()))
+    def goes_first(item):
+        # Side by side, the cluster's tests go to one test worker, which starts one cluster for all.
+        return "cluster" in item.fixturenames or item.get_closest_marker("first")
+
+    items.sort(key=lambda item: not goes_first(item))
 
 
 def pytest_sessionfinish():

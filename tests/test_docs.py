@@ -74,6 +74,7 @@ def fetch_models(text):
 
 
 @pytest.mark.slow
+@pytest.mark.first
 @pytest.mark.usefixtures("own_registry")
 @pytest.mark.parametrize("page", [x for x in MANUAL if [*examples(x)]], ids=lambda page: page.name)
 def test_examples_print_what_the_manual_shows(page, tmp_path, monkeypatch, capsys, request):

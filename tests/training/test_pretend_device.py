@@ -18,6 +18,7 @@ ON_CPU = {}
 
 
 @pytest.mark.slow
+@pytest.mark.first
 def test_every_kind_of_model_gives_the_cpus_figures(tmp_path):
     pytest.importorskip("chronos")
     pytest.importorskip("peft")
