@@ -53,6 +53,32 @@ def test_a_perfect_forecast_and_a_constant_difference_are_ahead():
         assert found.comparisons[0].difference.mean == pytest.approx(a.mean() - b.mean())
 
 
+def test_a_lead_over_a_model_is_a_lead_over_all_that_it_leads():
+    rng, implied = np.random.default_rng(0), 0
+    table, mae = panel(1, 8, 1), registry.metric("mae")
+    for _ in range(40):
+        # A gap that only drifts is persistent, so it gets a wider interval than one that zigzags.
+        drifts = rng.uniform(-0.15, 0.15, (5, 1)) * np.linspace(-1, 1, 8)
+        zigzags = rng.choice([0, 0.07], (5, 1)) * (-1) ** np.arange(8)
+        errors = 1 + 0.25 * np.arange(5)[:, None] + drifts + zigzags
+        models = dict(zip("abcde", errors, strict=True))
+        found = board(table, models)
+        alone = {
+            (x.a, x.b): paired_difference(table, models[x.a], models[x.b], mae, 0.05 / 10)
+            for x in found.comparisons
+        }
+        expected = {pair for pair, own in alone.items() if own.surely_negative}
+        for _ in models:
+            expected |= {(a, d) for a, b in expected for c, d in expected if b == c}
+        assert {(each.ahead, each.behind) for each in found.ranking} == expected
+        for each in found.comparisons:
+            own, direct = each.difference, alone[each.a, each.b]
+            assert own.mean < own.high <= direct.high + 1e-12
+            assert own.surely_negative == bool(each.ahead)
+            implied += own.surely_negative and not direct.surely_negative
+    assert implied >= 10
+
+
 def test_eight_disagreements_are_enough_and_five_are_not():
     for count, best in (8, "A"), (5, None):
         models = {"A": np.arange(100) < 10, "B": np.arange(100) < 10 + count}

@@ -122,7 +122,29 @@ def compare(
                 periods=None if layout.blocks is None else len(layout.blocks),
             )
         )
-    return comparisons
+    return _with_implied_leads(comparisons)
+
+
+def _with_implied_leads(comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """Put a ahead of c if it leads a model that leads c, by the sum of those two margins.
+
+    That lead can be false only if one of the two is, so the risk of a false lead is unchanged.
+    """
+    pairs = {(each.a, each.b): each for each in comparisons}
+    margins: dict[str, dict[str, float]] = {name: {} for pair in pairs for name in pair}
+    # From the bottom of the leaderboard up, so that the lower model's leads are complete.
+    for a in reversed(margins):
+        for own in (each for each in comparisons if each.a == a):
+            high, through = own.difference.high, margins[a].items()
+            sums = [first + margins[b][own.b] for b, first in through if own.b in margins[b]]
+            if own.ahead and high is not None:
+                margins[a][own.b] = -high
+            elif sums:
+                margins[a][own.b] = max(sums)
+                narrowed = own.difference.model_copy(update={"high": -max(sums)})
+                implied = {"difference": narrowed, "ahead": a, "more_needed": None}
+                pairs[a, own.b] = own.model_copy(update=implied)
+    return list(pairs.values())
 
 
 def losses_of_choosing(table: PredictionTable, candidates: Sequence[Scored]) -> Floats | None:
