@@ -45,6 +45,8 @@ def write_sales(rng: np.random.Generator) -> None:
     level = rng.normal(4.5, 0.5, (SHOPS, 1)) + rng.normal(0, 0.02, (SHOPS, len(days))).cumsum(1)
     promo = rng.random(level.shape) < 0.1
     sales = rng.poisson(np.exp(level + week[:, days % 7] + 0.3 * promo))
+    # The shops close on New Year's Day. A zero also spares AutoETS its slow multiplicative models.
+    sales[:, 0] = 0
     dates = np.datetime64("2024-01-01") + days
     shops = [f"shop{k + 1:02}" for k in range(SHOPS)]
     columns = {"shop": np.repeat(shops, len(days)), "date": np.tile(dates, SHOPS)}
