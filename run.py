@@ -43,6 +43,8 @@ def install(extra: str = "", *options: str) -> None:
     if not (PYTHON.exists() and any(SCRIPTS.glob("pip*"))):
         say(f"making {VENV}")
         set_up_with(sys.executable, "-m", "venv", VENV)
+        # The pip that comes with Python can take half as long again to install the rest.
+        set_up_with(PYTHON, "-m", "pip", "install", "-q", "--upgrade", "pip")
     say("installing; the first time takes a few minutes")
     package = f"{ROOT}[{extra}]" if extra else ROOT
     pinned = ["-c", ROOT / "constraints.txt"]
