@@ -116,7 +116,7 @@ def _chat_replies(folder, device):
 
 def _tuned_chat(folder, device):
     options = {"steps": 2, "lr": 0.02, "twins": 1, "effort": "quick", "batch_size": 5}
-    model, rows = saved_chat_model(folder / "model"), reviews("film", 40)
+    model, rows = saved_chat_model(folder / "model"), reviews("film", 30)
     result = iclgauge.audit(rows, model=model, prompt=PROMPT, demos=DEMOS, device=device, **options)
     tuning = result.text.fine_tuning
     return np.array([tuning.loss_before.mean, tuning.loss_after.mean])

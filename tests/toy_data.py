@@ -19,7 +19,8 @@ TINY = {
     "twin_steps": 6,
     "device": "cpu",
 }
-UNDIAGNOSED = TINY | {"twins": 0, "reweight": "off"}
+NO_TWINS = TINY | {"twins": 0, "reweight": "off"}
+UNDIAGNOSED = NO_TWINS | {"diagnostics": "off"}
 WINDOW = {"context": 12, "horizon": 3, "cutoffs": 3}
 
 

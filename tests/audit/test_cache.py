@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from toy_data import TINY, UNDIAGNOSED, WINDOW, long_table, repeat_season, seasonal_panel
+from toy_data import NO_TWINS, TINY, WINDOW, long_table, repeat_season, seasonal_panel
 
 import iclgauge
 from iclgauge import InputError
@@ -159,7 +159,7 @@ class Gated(torch.nn.Module):
 
 @pytest.mark.slow
 def test_a_changed_module_gets_no_stale_weights(tmp_path):
-    options = UNDIAGNOSED | WINDOW
+    options = NO_TWINS | WINDOW
     before = iclgauge.audit(TABLE, learner=Gated(1.0), out=tmp_path, **options)
     after = iclgauge.audit(TABLE, learner=Gated(9.0), out=tmp_path, overwrite=True, **options)
     assert findings(after) == findings(iclgauge.audit(TABLE, learner=Gated(9.0), **options))

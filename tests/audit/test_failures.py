@@ -93,6 +93,7 @@ class PickyForecaster(iclgauge.Forecaster):
 
 
 @pytest.mark.parametrize("learner", [Picky(), PickyForecaster()])
+@pytest.mark.usefixtures("undrawn")
 def test_a_batch_that_raises_fails_only_the_forecasts_that_raise(learner, tmp_path):
     learners = {"batched": learner, "plain": raising}
     result = iclgauge.audit(TABLE, learner=learners, out=tmp_path, **WINDOW)
@@ -120,6 +121,7 @@ def test_a_model_that_exits_does_not_pass_a_gate(code, tmp_path, monkeypatch):
     assert main([*words, "--model", f"python:{tmp_path}/mine.py:f", "--require-risk", "50"]) == 2
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_forecast_that_failed_once_is_asked_for_again(tmp_path):
     down = [True]
 
@@ -143,6 +145,7 @@ def test_a_forecast_that_failed_once_is_asked_for_again(tmp_path):
         ("--require-horizon 3 --tolerance 0.5", 3),
     ],
 )
+@pytest.mark.usefixtures("undrawn")
 def test_an_unmet_requirement_gives_status_3_and_the_whole_run(gate, status, tmp_path, capsys):
     TABLE.write_csv(tmp_path / "sales.csv")
     words = ["audit", str(tmp_path / "sales.csv"), "--out", str(tmp_path / "run"), "--json"]

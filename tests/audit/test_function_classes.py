@@ -58,6 +58,7 @@ def test_a_fresh_audit_claims_only_what_it_measured(tmp_path):
         iclgauge.audit("task:recurrence", init=tmp_path)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_fresh_run_resumes_in_its_curriculum_unless_its_task_was_edited(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
     monkeypatch.setattr(checkpoints, "_SAVING_SHARE", 1e9)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 import shortcuts
-from toy_data import TINY, UNDIAGNOSED, WINDOW, Recurrent, long_table, seasonal_panel
+from toy_data import NO_TWINS, TINY, UNDIAGNOSED, WINDOW, Recurrent, long_table, seasonal_panel
 
 import iclgauge
 from iclgauge.problems import inputs
@@ -74,7 +74,7 @@ def test_no_value_after_the_first_holdout_date_of_another_series_is_fitted(tmp_p
     table = long_table(seasonal_panel(8, 90))
     table = table.filter((pl.col("shop") != "s000") | (pl.col("date") < "2024-03-16"))
     later = pl.when(pl.col("date") >= "2024-03-07").then(-pl.col("sales")).otherwise("sales")
-    options, found = UNDIAGNOSED | WINDOW | {"model": MODELS}, []
+    options, found = NO_TWINS | WINDOW | {"model": MODELS}, []
     for name, data in {"a": table, "b": table.with_columns(sales=later)}.items():
         found.append(fitted(iclgauge.audit(data, out=tmp_path / name, **options), tmp_path / name))
     assert found[0] == found[1]
@@ -197,7 +197,7 @@ def test_no_forecast_changes_with_its_batch(source, own_registry):
 
     @iclgauge.register
     class Alone(iclgauge.Section):
-        name = title = "alone"
+        name, title, order = "alone", "Alone", 1
 
         def measure(self, audit, model):
             queries = audit.problem.holdout.queries

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from toy_data import TINY, UNDIAGNOSED, forecasts_of, long_table, seasonal_panel
+from toy_data import NO_TWINS, TINY, UNDIAGNOSED, forecasts_of, long_table, seasonal_panel
 
 import iclgauge
 from iclgauge.core import registry
@@ -119,7 +119,7 @@ def test_it_beats_seasonal_naive_and_predicts_from_the_latest_values(tmp_path):
 
 @pytest.mark.parametrize("options", [{"optimizer": "sgd"}, {"architecture": "gpt2"}])
 def test_the_step_by_step_model_remains(options, tmp_path):
-    result = iclgauge.audit(long_table(PANEL), out=tmp_path, **UNDIAGNOSED | BACKTEST | options)
+    result = iclgauge.audit(long_table(PANEL), out=tmp_path, **NO_TWINS | BACKTEST | options)
     assert load_model(tmp_path)[0].architecture == "gpt2"
     assert result.decomposition.feedback
     assert result.theory.rollout

@@ -2,10 +2,9 @@
 
 import json
 import os
-import subprocess
-import sys
 from functools import partial
 
+import forked
 import numpy as np
 import polars as pl
 import pytest
@@ -62,8 +61,7 @@ sys.exit(cli.main())
 
 
 def stopped(stage, end, out):
-    command = [sys.executable, "-c", DOOMED, stage, end, *WORDS, "--out", str(out)]
-    return subprocess.run(command, capture_output=True, text=True)
+    return forked.run(DOOMED, stage, end, *WORDS, "--out", out, log=out.with_suffix(".log"))
 
 
 def contents(run):
@@ -81,19 +79,20 @@ def findings(run):
 
 
 @pytest.mark.slow
+@pytest.mark.first
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_an_audit_stopped_at_every_stage_ends_like_an_unbroken_one(tmp_path, steps, capsys):
     assert main([*WORDS, "--out", str(tmp_path / "whole")]) == 0
     unbroken, out = len(steps), tmp_path / "broken"
 
-    assert stopped("Training", "SIGKILL", out).returncode == -9
+    assert stopped("Training", "SIGKILL", out)[0] == -9
     assert main([*WORDS, "--seed=1", "--out", str(out)]) == 2
     assert "interrupted" in capsys.readouterr().err
-    interrupted = stopped("seeds each", "SIGINT", out)
-    assert (interrupted.returncode, "Resuming" in interrupted.stderr) == (1, True)
-    assert stopped("Screening", "SIGKILL", out).returncode == -9
-    full = stopped("Probing", "full", out)
-    assert (full.returncode, "Traceback" in full.stderr) == (2, False)
+    status, said = stopped("seeds each", "SIGINT", out)
+    assert (status, "Resuming" in said) == (1, True)
+    assert stopped("Screening", "SIGKILL", out)[0] == -9
+    status, said = stopped("Probing", "full", out)
+    assert (status, "Traceback" in said) == (2, False)
     assert iclgauge.report(out).not_measured["theory"] == UNFINISHED
 
     steps.clear()
@@ -110,6 +109,7 @@ def eager(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_a_text_audit_resumes_without_training_or_scoring_again(tmp_path, eager, monkeypatch):
     old, new = reviews("film", 60), reviews("food", 40)
     options = FAST | {"target": new, "model": saved_model(tmp_path / "model"), "lr": 0.03}

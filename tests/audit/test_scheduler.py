@@ -136,7 +136,7 @@ def test_killing_a_worker_changes_nothing(cluster, own, tmp_path):
         try:
             victim = workers[held_up(tmp_path, running)]
             victim.kill()
-            victim.wait()
+            victim.join()
         finally:
             gate.unlink()
         assert running.result(timeout=180).models[own["model"]].failed == 0

@@ -216,7 +216,7 @@ def test_names_stay_text_on_the_page(tmp_path, monkeypatch):
 def test_new_texts_are_marked_by_the_saved_predictor(tmp_path, monkeypatch):
     monkeypatch.undo()  # The audit of text would import the stand-in, and keep it.
     model, target, run = saved_model(tmp_path / "model"), reviews("phone", 300), tmp_path / "run"
-    options = FAST | {"model": model, "lr": 0.03, "steps": 30}
+    options = FAST | {"model": model, "lr": 0.03, "steps": 30, "reweight": "off"}
     iclgauge.audit(reviews("film", 60), target=target, out=run, **options)
     new = reviews("kettle", 200, seed=1)
     said = [row.predicted for row in iclgauge.predict(run, new).rows]

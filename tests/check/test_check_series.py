@@ -30,7 +30,7 @@ def sales(start=0, stop=OLD, values=VALUES):
 
 def audit(source, out, **options):
     usual = {"model": "last_value", "horizon": AHEAD, "cutoffs": 8, "effort": "quick"}
-    iclgauge.audit(source, out=out, **usual | options)
+    iclgauge.audit(source, out=out, diagnostics="off", **usual | options)
     return out
 
 

@@ -37,7 +37,7 @@ def directly(folder, history, horizon=4):
 
 
 def backtest(model, series, out, **options):
-    iclgauge.audit(series, model=model, out=out, **OPTIONS | options)
+    iclgauge.audit(series, model=model, out=out, diagnostics="off", **OPTIONS | options)
     return pl.read_parquet(out / "backtest.parquet")
 
 
@@ -62,7 +62,7 @@ def test_passes_on_two_threads_give_the_librarys_forecasts(models, tmp_path, mon
     model, series, threads = models["bolt"], panel(range(70, 20, -2)), torch.get_num_threads()
     torch.set_num_threads(2)
     try:
-        table = backtest(model, series, tmp_path, diagnostics="off")
+        table = backtest(model, series, tmp_path)
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(threads)

@@ -117,10 +117,11 @@ def test_a_training_that_harms_leaves_the_frozen_model(models, tmp_path):
     np.testing.assert_array_equal(table[model], table[f"tuned:{model}"])
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_holdout_changes_nothing_that_is_fitted(run, models, tmp_path):
     target = panel(1)
     target[:, -8:] = 1000 * panel(2)[:, :8]
-    options = OPTIONS | {"split": "45/25/30"}
+    options = OPTIONS | {"split": "45/25/30", "diagnostics": "off"}
     other = iclgauge.audit(
         panel(), target=table(target), model=models["bolt"], out=tmp_path, **options
     )
@@ -129,6 +130,7 @@ def test_the_holdout_changes_nothing_that_is_fitted(run, models, tmp_path):
         assert own.points == run[1].tuning.weightings[name].points
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_an_interrupted_tuning_resumes_and_a_finished_one_is_reused(models, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
     monkeypatch.setattr(checkpoints, "_SAVING_SHARE", 1e9)

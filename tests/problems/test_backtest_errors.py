@@ -61,7 +61,8 @@ def plain_mase(backtest, frame, model):
 def test_errors_match_other_tools_on_the_saved_backtest(case, tmp_path):
     frame = FRAMES[case]
     values = [name for name in frame.columns if name in "yz"]
-    result = iclgauge.audit(frame, learner={"fan": Fan()}, horizon=4, values=values, out=tmp_path)
+    options = {"horizon": 4, "values": values, "diagnostics": "off"}
+    result = iclgauge.audit(frame, learner={"fan": Fan()}, out=tmp_path, **options)
     assert result.data.period == 8
     backtest = pl.read_parquet(tmp_path / "backtest.parquet").drop_nulls("y")
     pooled = backtest.drop("cutoff").with_columns(unique_id=0)
@@ -93,7 +94,7 @@ def test_neither_a_level_nor_a_unit_changes_a_scaled_error():
     frame, tiny = pl.concat([panel(4, 90), *late]), {"width": 8, "layers": 1, "heads": 2}
 
     def errors(y):
-        options = {"steps": 5, "twins": 0, "reweight": "off", "effort": "quick"}
+        options = {"steps": 5, "reweight": "off", "effort": "quick", "diagnostics": "off"}
         result = iclgauge.audit(frame.with_columns(y=y), metric="scaled-squared", **tiny, **options)
         rows = result.models.items()
         squared = {name: row.risk.rollout.mean for name, row in rows}

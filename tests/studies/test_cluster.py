@@ -39,7 +39,7 @@ def test_killing_a_worker_in_mid_sweep_loses_nothing(cluster, tmp_path):
             busy = wait_until(lambda: running.result() if running.done() else [*gate.iterdir()])
             victim = workers[int(busy[0].name)]
             victim.kill()
-            victim.wait()
+            victim.join()
         finally:
             (gate / "open").touch()
         remote = running.result(timeout=180)

@@ -157,8 +157,9 @@ def test_holdout_labels_change_no_weight_and_no_choice(model, tmp_path):
 
 def test_fine_tuning_that_hurts_is_shown_and_not_certified(model, tmp_path):
     # Learning the source's one answer makes the target's less likely.
-    old, new = OLD.with_columns(label=pl.lit("bad")), NEW.with_columns(label=pl.lit("zq"))
+    old, new = OLD[:40].with_columns(label=pl.lit("bad")), NEW[:24].with_columns(label=pl.lit("zq"))
     options = {"steps": 12, "lr": 0.1, "tuning": "full", "reweight": "off", "completion": "label"}
+    options["horizon"] = 8  # An untrained model would write up to the limit.
     result = iclgauge.audit(old, target=new, model=model, out=tmp_path, **FAST | options)
     tuning = result.text.fine_tuning
     assert tuning.loss_after.mean > tuning.loss_before.mean
@@ -197,6 +198,7 @@ def test_written_answers_are_those_that_were_certified(model, tmp_path):
         {"shots": 0, "split": "0/50/50"},
     ],
 )
+@pytest.mark.usefixtures("undrawn")
 def test_predict_repeats_the_holdout_for_every_kind_of_prompt(model, tmp_path, options):
     iclgauge.audit(OLD, target=NEW, model=model, out=tmp_path, **FAST | options)
     holdout = held_out(tmp_path)

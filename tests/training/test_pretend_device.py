@@ -1,14 +1,12 @@
 """Whole audits on a pretend GPU that refuses mixed tensors. It needs a process of its own."""
 
-import gc
-import os
-import subprocess
 import sys
 from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import forked
 import numpy as np
 import pytest
 
@@ -22,10 +20,9 @@ ON_CPU = {}
 def test_every_kind_of_model_gives_the_cpus_figures(tmp_path):
     pytest.importorskip("chronos")
     pytest.importorskip("peft")
-    path = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
-    subprocess.run(
-        [sys.executable, __file__, tmp_path], env=os.environ | {"PYTHONPATH": path}, check=True
-    )
+    code = f"import runpy; runpy.run_path({__file__!r}, run_name='__main__')"
+    status, said = forked.run(code, tmp_path, log=tmp_path / "log")
+    assert status == 0, said
 
 
 def compare(name, audit, folder, *, free_bytes=2**33, left_because=None):
@@ -54,12 +51,12 @@ if __name__ == "__main__":
     from device_audits import AUDITS, CPU_ONLY
     from shortcuts import brief_searches
 
-    gc.set_threshold(50_000)
     folder, _installed = Path(sys.argv[1]), pretend_device.install()
     # The pretend device is slow, and further rounds of a search use no other operation.
     with (
         mock.patch("os.fsync"),
         mock.patch("iclgauge.reports.page.report_files", return_value={}),
+        mock.patch("iclgauge.measure.alignment._BATCHES", 2),
         brief_searches(),
     ):
         for name, audit in AUDITS.items():
