@@ -144,6 +144,7 @@ def test_killing_a_worker_changes_nothing(cluster, own, tmp_path):
     assert_same(tmp_path / "remote", tmp_path / "local")
 
 
+@pytest.mark.first
 def test_an_audit_that_loses_its_scheduler_goes_on_from_what_it_saved(own, tmp_path):
     (tmp_path / "wait").touch()
     doomed, out = Cluster(tmp_path), tmp_path / "run"
