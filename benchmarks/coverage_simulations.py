@@ -88,10 +88,14 @@ def shocks(first):
 
 
 def _ahead(table, **points):
-    """The leaderboard's verdict on two models, without the time that their bounds would take."""
+    return _comparisons(table, **points)[0].ahead
+
+
+def _comparisons(table, **points):
+    """The leaderboard's pairs, the top two first, without the time that bounds would take."""
     metric, settings = registry.metric("squared"), ScoringSettings()
     scored = {name: Scored(table, own, metric, settings) for name, own in entries(**points).items()}
-    return compare(table, rank(table, scored), metric, DELTA)[0].ahead
+    return compare(table, rank(table, scored), metric, DELTA)
 
 
 def hard_cases(_):
@@ -111,6 +115,21 @@ def hard_cases(_):
         names.append("Best of five: next above the bound, %")
         found = map(percent, [*np.transpose(leads), above])
         rows.append({"Cutoffs": count} | dict(zip(names, found, strict=True)))
+    return rows
+
+
+def six_equal_models(_):
+    """Persistent errors give every pair a chance of a false lead."""
+    rows = []
+    for count in (6, 12, 50):
+        rng, row = np.random.default_rng(count), {"Cutoffs": count}
+        table = to_table(np.zeros(count, int), np.arange(count), np.zeros((count, 1)))
+        for phi in (0, 0.5, 0.8):
+            runs = (np.sqrt(_drifting(rng, phi, 6, count)) for _ in range(RUNS))
+            found = [_comparisons(table, **dict(zip("abcdef", run, strict=True))) for run in runs]
+            ahead = np.array([[each.ahead is not None for each in pairs] for pairs in found])
+            row[f"Autocorrelation {phi:g}"] = f"{percent(ahead.any(1))} ({percent(ahead[:, 0])})"
+        rows.append(row)
     return rows
 
 

@@ -20,6 +20,7 @@ SIMULATIONS = {
     "MAPIE's betting bound": simulated.mapie_halves,
     "Series that share shocks": simulated.shocks,
     "Persistent errors and close winners": simulated.hard_cases,
+    "Six equal models": simulated.six_equal_models,
     "Dependent rows and one series": simulated.awkward_tables,
     "Checking periods": simulated.monitor_periods,
     "Checking rows": simulated.monitor_rows,
