@@ -14,13 +14,14 @@ _CONTEXT.set_forkserver_preload(["chronos", "peft", "sklearn.linear_model", "tor
 
 def start(code, *arguments, log):
     """Start what `python -c` would, with its output in the file `log`."""
-    process = _CONTEXT.Process(target=_run, args=(code, [*map(str, arguments)], log))
+    # A daemon is ended when pytest exits, which would otherwise wait for it.
+    process = _CONTEXT.Process(target=_run, args=(code, [*map(str, arguments)], log), daemon=True)
     process.start()
     return process
 
 
 def run(code, *arguments, log):
-    """Return the exit status and the output."""
+    """Return the exit status, which is 1 for any uncaught exception, and the output."""
     process = start(code, *arguments, log=log)
     process.join()
     return process.exitcode, log.read_text()

@@ -8,14 +8,15 @@ import forked
 HIDDEN = "client-only"
 """A worker can open nothing in a folder of this name, as if it were on another machine."""
 _DASK = f"""
-import os, sys
+import os, sys, tempfile
 import dask.cli
 
 def hide(event, arguments):
     if event in ("open", "os.listdir", "os.scandir") and "{HIDDEN}" in str(arguments[0]):
         raise FileNotFoundError(2, "No such file or directory", arguments[0])
 
-os.chdir(home := sys.argv.pop(1))
+tempfile.tempdir = sys.argv.pop(1)  # A killed worker leaves its folders behind.
+os.chdir(tempfile.tempdir)
 sys.addaudithook(hide)
 # The cluster waits through most of the tests, and these would keep waking it.
 restful = {{
@@ -24,7 +25,7 @@ restful = {{
     "distributed.worker.memory.monitor-interval": "1h",
     "distributed.worker.profile.enabled": False,
 }}
-dask.config.set(restful, temporary_directory=home)
+dask.config.set(restful)
 dask.cli.run_cli()
 """
 _LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

@@ -89,7 +89,7 @@ def test_an_audit_stopped_at_every_stage_ends_like_an_unbroken_one(tmp_path, ste
     assert main([*WORDS, "--seed=1", "--out", str(out)]) == 2
     assert "interrupted" in capsys.readouterr().err
     status, said = stopped("seeds each", "SIGINT", out)
-    assert (status, "Resuming" in said) == (1, True)
+    assert (status, "Resuming" in said, "iclgauge: Interrupted" in said) == (1, True, True)
     assert stopped("Screening", "SIGKILL", out)[0] == -9
     status, said = stopped("Probing", "full", out)
     assert (status, "Traceback" in said) == (2, False)

@@ -71,12 +71,24 @@ def test_a_lead_over_a_model_is_a_lead_over_all_that_it_leads():
         for _ in models:
             expected |= {(a, d) for a, b in expected for c, d in expected if b == c}
         assert {(each.ahead, each.behind) for each in found.ranking} == expected
+        highs = {(each.ahead, each.behind): -each.margin for each in found.ranking}
         for each in found.comparisons:
-            own, direct = each.difference, alone[each.a, each.b]
-            assert own.mean < own.high <= direct.high + 1e-12
-            assert own.surely_negative == bool(each.ahead)
-            implied += own.surely_negative and not direct.surely_negative
+            a, c, high = each.a, each.b, alone[each.a, each.b].high
+            if each.ahead and high >= 0:
+                between = (b for b in models if {(a, b), (b, c)} <= expected)
+                high, implied = min(highs[a, b] + highs[b, c] for b in between), implied + 1
+            assert each.difference.high == pytest.approx(high)
+            assert not (each.ahead and each.more_needed)
     assert implied >= 10
+
+
+def test_no_lead_is_implied_under_six_periods_or_for_a_model_with_gaps():
+    models = {name: 9**k * NOISE[k] for k, name in enumerate("abc")}
+    early = board(panel(20, 3, 1), models)
+    assert all(each.difference.surely_negative for each in early.comparisons)
+    assert not early.ranking
+    gappy = board(rows(60), models | {"a": np.r_[np.nan, NOISE[0, 1:]]}, "given")
+    assert [(each.ahead, each.behind) for each in gappy.ranking] == [("b", "c")]
 
 
 def test_eight_disagreements_are_enough_and_five_are_not():
