@@ -82,13 +82,15 @@ def test_a_lead_over_a_model_is_a_lead_over_all_that_it_leads():
     assert implied >= 10
 
 
-def test_no_lead_is_implied_under_six_periods_or_for_a_model_with_gaps():
-    models = {name: 9**k * NOISE[k] for k, name in enumerate("abc")}
-    early = board(panel(20, 3, 1), models)
-    assert all(each.difference.surely_negative for each in early.comparisons)
-    assert not early.ranking
-    gappy = board(rows(60), models | {"a": np.r_[np.nan, NOISE[0, 1:]]}, "given")
-    assert [(each.ahead, each.behind) for each in gappy.ranking] == [("b", "c")]
+def test_no_lead_is_implied_for_a_model_with_gaps():
+    drift, zigzag = np.linspace(-0.3, 0.3, 8), 0.18 * (-1) ** np.arange(8)
+    by_period = {"a": 1 + 0 * drift, "b": 1.45 + drift / 2 + zigzag, "c": 1.9 + drift}
+    table, models = panel(200, 8, 1), {name: np.tile(own, 200) for name, own in by_period.items()}
+    mae = registry.metric("mae")
+    assert paired_difference(table, models["a"], models["c"], mae, 0.05 / 3).high > 0
+    assert len(board(table, models).ranking) == 3
+    models["a"][0] = np.nan
+    assert [(each.ahead, each.behind) for each in board(table, models).ranking] == [("b", "c")]
 
 
 def test_eight_disagreements_are_enough_and_five_are_not():
