@@ -122,28 +122,25 @@ def compare(
                 periods=None if layout.blocks is None else len(layout.blocks),
             )
         )
-    return _with_implied_leads(comparisons)
+    return _with_implied_leads(comparisons, list(ranked))
 
 
-def _with_implied_leads(comparisons: Sequence[Comparison]) -> list[Comparison]:
+def _with_implied_leads(comparisons: list[Comparison], order: list[str]) -> list[Comparison]:
     """Put a ahead of c if it leads a model that leads c, by the sum of those two margins.
 
     That lead can be false only if one of the two is, so the risk of a false lead is unchanged.
     """
     pairs = {(each.a, each.b): each for each in comparisons}
-    margins: dict[str, dict[str, float]] = {name: {} for pair in pairs for name in pair}
-    # From the bottom of the leaderboard up, so that the lower model's leads are complete.
-    for a in reversed(margins):
-        for own in (each for each in comparisons if each.a == a):
-            high, through = own.difference.high, margins[a].items()
-            sums = [first + margins[b][own.b] for b, first in through if own.b in margins[b]]
-            if own.ahead and high is not None:
-                margins[a][own.b] = -high
-            elif sums:
-                margins[a][own.b] = max(sums)
-                narrowed = own.difference.model_copy(update={"high": -max(sums)})
-                implied = {"difference": narrowed, "ahead": a, "more_needed": None}
-                pairs[a, own.b] = own.model_copy(update=implied)
+    # Near neighbours come first, so that a longer chain can use the leads that they imply.
+    for first, last in sorted(combinations(range(len(order)), 2), key=lambda x: x[1] - x[0]):
+        a, *between, c = order[first : last + 1]
+        own, chains = pairs[a, c], ((pairs[a, b], pairs[b, c]) for b in between)
+        leads = [chain for chain in chains if all(link.ahead for link in chain)]
+        if leads and not own.ahead:
+            high = min(sum(link.difference.high or 0 for link in chain) for chain in leads)
+            narrowed = own.difference.model_copy(update={"high": high})
+            implied = {"difference": narrowed, "ahead": a, "more_needed": None}
+            pairs[a, c] = own.model_copy(update=implied)
     return list(pairs.values())
 
 
