@@ -13,7 +13,7 @@ _CONTEXT.set_forkserver_preload(["chronos", "peft", "sklearn.linear_model", "tor
 
 
 def start(code, *arguments, log):
-    """Start what `python -c` would, with its output in the file `log`."""
+    """Start what `python -c` would, with its stderr in the file `log`."""
     # A daemon is ended when pytest exits, which would otherwise wait for it.
     process = _CONTEXT.Process(target=_run, args=(code, [*map(str, arguments)], log), daemon=True)
     process.start()
@@ -21,7 +21,7 @@ def start(code, *arguments, log):
 
 
 def run(code, *arguments, log):
-    """Return the exit status, which is 1 for any uncaught exception, and the output."""
+    """Return the exit status, which is 1 for any uncaught exception, and the stderr."""
     process = start(code, *arguments, log=log)
     process.join()
     return process.exitcode, log.read_text()
@@ -29,8 +29,7 @@ def run(code, *arguments, log):
 
 def _run(code, arguments, log):
     gc.freeze()  # Otherwise each collection searches the libraries' objects for garbage.
-    with log.open("w") as file:
-        for stream in (sys.stdout, sys.stderr):
-            os.dup2(file.fileno(), stream.fileno())
+    for path, stream in ((os.devnull, sys.stdout), (log, sys.stderr)):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), stream.fileno())
     sys.argv = ["-c", *arguments]
     exec(code, {"__name__": "__main__"})

@@ -31,9 +31,9 @@ def test_the_thread_limit_lowers_the_count_of_cores(limit, expected, monkeypatch
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_threads_and_processes_change_no_file(tmp_path, monkeypatch):
     pytest.importorskip("statsforecast")
-    monkeypatch.setattr("iclgauge.reports.page.report_files", lambda result: {})
     monkeypatch.setattr(EpisodePredictor, "batch_size", 5)
     options = OPTIONS | {"model": "statsforecast:Theta"}
     one = iclgauge.audit(SERIES, out=tmp_path / "one", **options)

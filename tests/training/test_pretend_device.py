@@ -29,7 +29,7 @@ def compare(name, audit, folder, *, free_bytes=2**33, left_because=None):
     """Run an audit on the CPU and then on "auto", which may leave the GPU for a reason."""
     from pretend_device import Device
 
-    print(name, flush=True)
+    print(name, file=sys.stderr)
     if name not in ON_CPU:
         ON_CPU[name] = audit(folder / name / "cpu", "cpu")
     notes = []
